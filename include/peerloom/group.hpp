@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "peerloom/device.hpp"
+#include "peerloom/export.hpp"
+#include "peerloom/id.hpp"
+#include "peerloom/options.hpp"
+#include "peerloom/symmetric.hpp"
+#include "peerloom/types.hpp"
+
+namespace peerloom {
+
+class Store;
+
+/// The optional part of a collective call.
+struct CallOptions {
+  /// With a stream, the call is enqueued on it and returns. Without, it returns when it is done.
+  std::optional<Stream> stream{};
+  /// One of the algorithms that `peerloom info` lists. By default it is chosen by size and buffer kind.
+  std::string_view algorithm{};
+};
+
+/// Whether a group has failed, and why.
+class Status {
+ public:
+  bool ok() const noexcept { return !error_; }
+  /// Throws the group's failure, if it has one.
+  void check() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  friend class Group;
+  std::exception_ptr error_;
+};
+
+/// One rank's end of a group of 1 to 64 ranks, which may be processes, threads, or both.
+///
+/// All ranks make the *collective* calls in the same order, with the same count, type and operation;
+/// otherwise they get a `Mismatch`. One thread at a time may use a group, but any thread may call
+/// `status` and `abort`.
+class PEERLOOM_API Group {
+ public:
+  /// Joins the job that `peerloom run`, torchrun, mpirun or srun started. With no launcher, a group of one.
+  static Group from_environment(const Options& options = {});
+  static Group from_id(const Id& id, int rank, int size, const Options& options = {});
+  static Group from_store(Store& store, int rank, int size, const Options& options = {});
+
+  Group(Group&& other) noexcept;
+  Group& operator=(Group&& other) noexcept;
+  /// Closes the group. A failure that no call has thrown yet is written to the log.
+  ~Group();
+
+  int rank() const;
+  int size() const;
+  Device device() const;
+  /// A stream that the group owns, and on which calls without a stream run.
+  Stream stream() const;
+
+  /// Collective. Ranks with the same colour form a new group, ordered by key and then by rank.
+  /// A rank with a negative colour joins none.
+  std::optional<Group> split(int color, int key = 0);
+
+  // Symmetric memory
+
+  /// Collective. Allocates zeroed memory on every rank, and makes it symmetric.
+  Window allocate_bytes(std::size_t bytes);
+  template <class T>
+  Symmetric<T> allocate(std::size_t count) {
+    constexpr std::size_t most = std::numeric_limits<std::size_t>::max();
+    return Symmetric<T>(allocate_bytes(count > most / sizeof(T) ? most : count * sizeof(T)));
+  }
+  /// Collective. Makes any part of a `Buffer`, or of another window, symmetric in this group.
+  Window rendezvous(void* data, std::size_t bytes);
+
+  /// Copies between the host and this rank's device, either way, or within either.
+  void copy(View to, ConstView from, std::optional<Stream> stream = {});
+
+  // One-sided calls. A peer's memory is named by the same place in this rank's own copy.
+  // With a stream they are enqueued; without, they return when done.
+
+  void put(View to, ConstView from, int peer, std::optional<Stream> stream = {});
+  void get(View to, ConstView from, int peer, std::optional<Stream> stream = {});
+  /// Updates a peer's word, any `std::uint64_t` of symmetric memory. A rank that sees the update also
+  /// sees what this rank wrote before it.
+  void signal(std::uint64_t* word, Signal op, std::uint64_t value, int peer, std::optional<Stream> stream = {});
+  /// `put`, then `signal`.
+  void put_signal(View to, ConstView from, std::uint64_t* word, Signal op, std::uint64_t value, int peer,
+                  std::optional<Stream> stream = {});
+  /// Waits until this rank's own word compares so with `value`.
+  void wait_signal(const std::uint64_t* word, Compare compare, std::uint64_t value,
+                   std::optional<Stream> stream = {});
+
+  // Collectives. Input and output are apart, or in place as each describes.
+
+  /// After it, every rank sees what any rank wrote before it.
+  void barrier(std::optional<Stream> stream = {});
+  /// In place: `input` and `output` are the same memory.
+  void all_reduce(ConstView input, View output, Reduce op = Reduce::sum, const CallOptions& options = {});
+  /// `output` holds one input per rank, in rank order. In place: `input` is this rank's part of `output`.
+  void all_gather(ConstView input, View output, const CallOptions& options = {});
+  /// `input` holds one output per rank, in rank order. In place: `output` is this rank's part of `input`.
+  void reduce_scatter(ConstView input, View output, Reduce op = Reduce::sum, const CallOptions& options = {});
+
+  // Progress and failure
+
+  /// Waits for the calls that this rank has enqueued, and throws if the group has failed.
+  void synchronize();
+  /// The same, after all else on `stream`, such as replays of a graph.
+  void synchronize(Stream stream);
+  /// Costs one load while all is well.
+  Status status() const;
+  /// Fails the group on all ranks, which ends their waits on the host and on the device.
+  void abort(std::string_view reason);
+  /// Waits for enqueued calls, leaves the group, and throws a failure that no call has thrown yet.
+  /// It does not wait for peers. Afterwards every call but `close` is an error.
+  void close();
+
+ private:
+  friend struct Internals;
+  struct State;
+  explicit Group(std::unique_ptr<State> state);
+  State& state() const;
+
+  std::unique_ptr<State> state_;
+};
+
+/// Runs `body` on `size` new threads, each a rank of a new group, and returns when all have ended.
+/// If one throws, the group is aborted and that exception is thrown from here.
+PEERLOOM_API void run_threads(int size, const std::function<void(Group&)>& body, const Options& options = {});
+
+}  // namespace peerloom

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "peerloom/error.hpp"
+#include "peerloom/types.hpp"
+
+namespace peerloom {
+
+/// Where symmetric memory comes from.
+enum class Heap : std::uint8_t { native };
+
+enum class LogLevel : std::uint8_t { off, warning, info, debug };
+
+/// How a group is set up. What is left empty comes from the environment, or else has the default shown.
+struct Options {
+  /// `PEERLOOM_BACKEND`; cpu.
+  std::optional<Backend> backend{};
+  /// The local rank modulo the number of devices.
+  std::optional<int> device{};
+  /// `PEERLOOM_HEAP`; native.
+  std::optional<Heap> heap{};
+  /// How long any wait for a peer may last. `PEERLOOM_TIMEOUT`; 600 s.
+  std::optional<std::chrono::duration<double>> timeout{};
+  /// `PEERLOOM_LOG`; warning.
+  std::optional<LogLevel> log{};
+  /// This rank's staging area for plain buffers, at least 1 MiB. The group uses the smallest of its ranks'.
+  /// Up to 8 MiB on the CPU and 32 MiB on a GPU.
+  std::optional<std::size_t> staging_bytes{};
+  /// The most thread blocks that one call launches. The group uses the smallest of its ranks'.
+  std::optional<int> max_blocks{};
+  /// Called once, on a thread of the library's, when the group fails. It must not destroy the group.
+  std::function<void(const Error&)> on_failure{};
+};
+
+}  // namespace peerloom

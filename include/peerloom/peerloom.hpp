@@ -1,0 +1,10 @@
+#pragma once
+
+#include "peerloom/device.hpp"
+#include "peerloom/error.hpp"
+#include "peerloom/group.hpp"
+#include "peerloom/id.hpp"
+#include "peerloom/options.hpp"
+#include "peerloom/store.hpp"
+#include "peerloom/symmetric.hpp"
+#include "peerloom/types.hpp"
