@@ -1,0 +1,171 @@
+#include "tune/reference.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <vector>
+
+#include "tune/arithmetic.hpp"
+
+namespace peerloom::tune {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "an element is the first bytes of its 64 bits");
+
+/// The finaliser of SplitMix64.
+std::uint64_t mix(std::uint64_t x) {
+  x += 0x9e37'79b9'7f4a'7c15;
+  x = (x ^ (x >> 30)) * 0xbf58'476d'1ce4'e5b9;
+  x = (x ^ (x >> 27)) * 0x94d0'49bb'1331'11eb;
+  return x ^ (x >> 31);
+}
+
+/// Masks of a type's fields. An integer has no exponent.
+struct Fields {
+  std::uint64_t sign;
+  std::uint64_t exponent;
+  std::uint64_t fraction;
+};
+
+Fields fields_of(DataType type) {
+  const std::uint64_t sign = std::uint64_t{1} << (8 * size_of(type) - 1);
+  const auto with_fraction = [&](int bits) {
+    const std::uint64_t fraction = (std::uint64_t{1} << bits) - 1;
+    return Fields{sign, sign - 1 - fraction, fraction};
+  };
+  switch (type) {
+    case DataType::float64: return with_fraction(52);
+    case DataType::float32: return with_fraction(23);
+    case DataType::float16: return with_fraction(10);
+    case DataType::bfloat16: return with_fraction(7);
+    default: return {sign, 0, sign - 1};
+  }
+}
+
+std::uint64_t moderate_value(const Fields& fields, std::uint64_t random) {
+  // Mostly odd, or a product over many ranks would wrap to zero whatever its factors.
+  if (fields.exponent == 0) return random | (mix(random) % 16 != 0 ? 1 : 0);
+  // From 0.5 up to 2, of either sign.
+  const std::uint64_t binade = fields.fraction + 1;
+  const std::uint64_t one = (fields.exponent >> 1) & fields.exponent;
+  return (random & (fields.sign | fields.fraction)) | (one - (random & binade));
+}
+
+std::uint64_t any_value(const Fields& fields, std::uint64_t random) {
+  const std::uint64_t sign = random & fields.sign;
+  const std::uint64_t kind = mix(random) % 64;
+  if (kind == 0) return random | fields.exponent;  // NaN, quiet or signalling
+  if (kind == 1) return sign | fields.exponent;    // infinity
+  if (kind == 2) return ~std::uint64_t{0};
+  if (kind == 3) return sign | (fields.exponent == 0 ? fields.fraction : fields.exponent - 1);  // the largest
+  if (kind < 12) return sign;                       // zero, or the lowest integer
+  if (kind < 20) return random & ~fields.exponent;  // subnormal
+  if (kind < 28) return (random >> 8) % 16;         // like a call number or a flag
+  if (kind < 44) return moderate_value(fields, random);
+  return random;
+}
+
+template <std::size_t Size>
+void generate(View out, std::uint64_t key, std::size_t first, Data data) {
+  const Fields fields = fields_of(out.type);
+  std::size_t index = first % data_period;
+  for (std::size_t i = 0; i < out.count; ++i) {
+    const std::uint64_t random = mix(key + index);
+    const std::uint64_t bits =
+        data == Data::moderate ? moderate_value(fields, random) : any_value(fields, random);
+    std::memcpy(static_cast<std::byte*>(out.data) + i * Size, &bits, Size);
+    if (++index == data_period) index = 0;
+  }
+}
+
+using Bytes = std::vector<std::byte>;
+
+/// The first period of `count` elements of an input.
+Bytes input_period(DataType type, std::size_t count, std::uint64_t seed, int rank, std::size_t first,
+                   Data data) {
+  count = std::min(count, data_period);
+  Bytes bytes(count * size_of(type));
+  const View out(bytes.data(), count, type);
+  const std::uint64_t key = mix(mix(seed) + static_cast<std::uint64_t>(rank));
+  switch (size_of(type)) {
+    case 1: generate<1>(out, key, first, data); break;
+    case 2: generate<2>(out, key, first, data); break;
+    case 4: generate<4>(out, key, first, data); break;
+    default: generate<8>(out, key, first, data); break;
+  }
+  return bytes;
+}
+
+/// The first period of one block of an output, `count` elements long.
+Bytes output_period(DataType type, std::size_t count, int block, const Expected& call) {
+  if (!reduces(call.collective)) return input_period(type, count, call.seed, block, 0, call.data);
+  const bool scatters = call.collective == Collective::reduce_scatter;
+  const std::size_t first = scatters ? static_cast<std::size_t>(call.rank) * count : 0;
+  std::vector<Bytes> inputs;
+  std::vector<const void*> sources;
+  for (int rank = 0; rank < call.ranks; ++rank) {
+    sources.push_back(
+        inputs.emplace_back(input_period(type, count, call.seed, rank, first, call.data)).data());
+  }
+  Bytes result(inputs[0].size());
+  reduce_in_order({result.data(), std::min(count, data_period), type}, sources, call.op, call.ranks);
+  return result;
+}
+
+void repeat(View out, const Bytes& period) {
+  for (std::size_t at = 0; at < out.bytes(); at += period.size()) {
+    std::memcpy(static_cast<std::byte*>(out.data) + at, period.data(),
+                std::min(period.size(), out.bytes() - at));
+  }
+}
+
+std::size_t count_different(ConstView view, const Bytes& period) {
+  const std::size_t size = size_of(view.type);
+  std::size_t different = 0;
+  for (std::size_t at = 0; at < view.bytes(); at += period.size()) {
+    const std::byte* piece = static_cast<const std::byte*>(view.data) + at;
+    const std::size_t bytes = std::min(period.size(), view.bytes() - at);
+    if (std::memcmp(piece, period.data(), bytes) == 0) continue;
+    for (std::size_t i = 0; i < bytes; i += size)
+      different += std::memcmp(piece + i, &period[i], size) != 0 ? 1 : 0;
+  }
+  return different;
+}
+
+/// Calls `visit(block, period)` for each block of an output, with the first period of what it must hold.
+template <class Void, class Visit>
+void for_each_block(BasicView<Void> output, const Expected& call, Visit visit) {
+  using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+  const int blocks = output_blocks(call.collective, call.ranks);
+  BasicView<Void> block(output.data, output.count / static_cast<std::size_t>(blocks), output.type);
+  for (int index = 0; index < blocks; ++index) {
+    visit(block, output_period(block.type, block.count, index, call));
+    block.data = static_cast<Byte*>(block.data) + block.bytes();
+  }
+}
+
+}  // namespace
+
+void fill(View out, std::uint64_t seed, int rank, std::size_t first, Data data) {
+  repeat(out, input_period(out.type, out.count, seed, rank, first, data));
+}
+
+std::size_t count_changed(ConstView input, std::uint64_t seed, int rank, std::size_t first, Data data) {
+  return count_different(input, input_period(input.type, input.count, seed, rank, first, data));
+}
+
+std::size_t count_wrong(ConstView output, const Expected& expected) {
+  std::size_t wrong = 0;
+  for_each_block(output, expected,
+                 [&](ConstView block, const Bytes& period) { wrong += count_different(block, period); });
+  return wrong;
+}
+
+void poison(View output, const Expected& expected) {
+  for_each_block(output, expected, [](View block, Bytes period) {
+    for (std::byte& byte : period) byte = ~byte;
+    repeat(block, period);
+  });
+}
+
+}  // namespace peerloom::tune

@@ -1,0 +1,46 @@
+#pragma once
+
+// What a collective must give, worked out one element at a time. It shares no code with any backend.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/collective.hpp"
+#include "peerloom/types.hpp"
+
+namespace peerloom::tune {
+
+enum class Data : std::uint8_t {
+  /// Finite values whose sums depend on order and rounding, and whose products stay in range.
+  moderate,
+  /// Any bit pattern, with many NaNs, infinities, signed zeros, subnormals and small integers.
+  any_bits,
+};
+
+/// Inputs repeat after this many elements, so that long messages are filled and checked at the speed of
+/// memory. It is a prime that no piece, slot or usual count is a multiple of: misplaced data still shows.
+inline constexpr std::size_t data_period = 93'083;
+
+/// Writes elements [first, first + out.count) of a rank's input. `out` is host memory.
+void fill(View out, std::uint64_t seed, int rank, std::size_t first, Data data);
+
+/// A call on inputs made by `fill`, as one rank sees it.
+struct Expected {
+  Collective collective;
+  Reduce op;
+  int rank;
+  int ranks;
+  std::uint64_t seed;
+  Data data;
+};
+
+/// How many elements of a rank's whole output differ, in any bit, from the right ones.
+std::size_t count_wrong(ConstView output, const Expected& expected);
+
+/// Fills a rank's whole output so that every bit of it is wrong.
+void poison(View output, const Expected& expected);
+
+/// How many elements differ from what `fill` writes.
+std::size_t count_changed(ConstView input, std::uint64_t seed, int rank, std::size_t first, Data data);
+
+}  // namespace peerloom::tune
