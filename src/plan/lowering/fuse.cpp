@@ -1,0 +1,94 @@
+#include "plan/lowering/fuse.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace peerloom::plan {
+namespace {
+
+class Fuser {
+ public:
+  explicit Fuser(const Program& program)
+      : flow_{program.collective(), program.ranks(), program.split(), {}}, uses_(program.ranks()) {
+    flow_.operations.reserve(program.operations().size());
+  }
+
+  void add(const Operation& operation) {
+    const Chunk to = operation.step.destinations.front();
+    int index = operation.step.kind == Step::Kind::copy ? host_for(operation) : none;
+    if (index == none) {
+      index = append(operation);
+    } else if (auto& destinations = flow_.operations[index].step.destinations;
+               std::ranges::find(destinations, to) == destinations.end()) {
+      destinations.push_back(to);
+    }
+    uses_[to] = {.last = index, .carriers = {index}};
+  }
+
+  Dataflow finish() { return std::move(flow_); }
+
+ private:
+  static constexpr int none = -1;
+
+  struct Uses {
+    /// The last operation that touches the chunk.
+    int last = none;
+    /// The operations that have its present value in hand: its writer, and the copies from it.
+    std::vector<int> carriers{};
+  };
+
+  int append(const Operation& operation) {
+    const int index = static_cast<int>(flow_.operations.size());
+    flow_.operations.push_back(operation);
+    for (const Chunk& source : operation.step.sources) uses_[source].last = index;
+    if (operation.step.kind == Step::Kind::copy)
+      uses_[operation.step.sources.front()].carriers.push_back(index);
+    return index;
+  }
+
+  /// The operation that can take over `copy`.
+  int host_for(const Operation& copy) {
+    const Chunk to = copy.step.destinations.front();
+    int earliest = uses_[to].last;
+    if (const auto input = flow_.overwritten_input(copy.step, to)) {
+      earliest = std::max(earliest, uses_[*input].last);
+    }
+    for (const int index : uses_[copy.step.sources.front()].carriers) {
+      const auto& [rank, step] = flow_.operations[index];
+      if (rank != copy.rank || index < earliest) continue;
+      // Only a reduce may write its own source.
+      if (step.kind == Step::Kind::reduce || step.sources.front() != to) return index;
+    }
+    return none;
+  }
+
+  Dataflow flow_;
+  ChunkMap<Uses> uses_;
+};
+
+}  // namespace
+
+Dataflow fuse(const Program& program) {
+  Fuser fuser(program);
+  for (const Operation& operation : program.operations()) fuser.add(operation);
+  return fuser.finish();
+}
+
+void drop_dead_writes(Dataflow& flow) {
+  struct Liveness {
+    bool read_later = false;
+  };
+  ChunkMap<Liveness> chunks(flow.ranks);
+  for (std::size_t i = flow.operations.size(); i-- > 0;) {
+    Step& step = flow.operations[i].step;
+    std::erase_if(step.destinations, [&](const Chunk& chunk) {
+      return chunk.buffer == Buffer::scratch && !std::exchange(chunks[chunk].read_later, false);
+    });
+    if (step.destinations.empty()) continue;
+    for (const Chunk& source : step.sources) chunks[source].read_later = true;
+  }
+  std::erase_if(flow.operations,
+                [](const Operation& operation) { return operation.step.destinations.empty(); });
+}
+
+}  // namespace peerloom::plan

@@ -1,0 +1,114 @@
+#include "plan/lowering/schedule.hpp"
+
+#include <algorithm>
+
+namespace peerloom::plan {
+namespace {
+
+constexpr int none = -1;
+
+/// Two operations that must keep their order.
+struct Edge {
+  int before;
+  int after;
+};
+
+struct Accesses {
+  int first_writer = none;
+  int writer = none;
+  /// Since the last write.
+  std::vector<int> readers;
+};
+
+/// In order of `after`. Leaves in `chunks` how the program ends.
+std::vector<Edge> find_edges(const Dataflow& flow, ChunkMap<Accesses>& chunks) {
+  std::vector<Edge> edges;
+  for (int i = 0; i < std::ssize(flow.operations); ++i) {
+    const auto follow = [&](int earlier) {
+      if (earlier != none && earlier != i) edges.push_back({earlier, i});
+    };
+    const auto write = [&](Accesses& chunk) {
+      // Readers follow the last writer already.
+      if (chunk.readers.empty()) follow(chunk.writer);
+      for (const int reader : chunk.readers) follow(reader);
+      chunk.readers.clear();
+      chunk.writer = i;
+      if (chunk.first_writer == none) chunk.first_writer = i;
+    };
+    const Step& step = flow.operations[i].step;
+    for (const Chunk& source : step.sources) {
+      follow(chunks[source].writer);
+      chunks[source].readers.push_back(i);
+    }
+    for (const Chunk& destination : step.destinations) {
+      write(chunks[destination]);
+      if (const auto input = flow.overwritten_input(step, destination)) write(chunks[*input]);
+    }
+  }
+  return edges;
+}
+
+void assign_levels(const std::vector<Edge>& edges, Schedule& result) {
+  for (const Edge& edge : edges) {
+    const Place& before = result.places[edge.before];
+    Place& after = result.places[edge.after];
+    after.level = std::max(after.level, before.level + (before.rank == after.rank ? 0 : 1));
+  }
+  for (const Place& place : result.places) result.levels = std::max(result.levels, place.level + 2);
+}
+
+void add_closing_dependencies(const Dataflow& flow, Schedule& result) {
+  for (std::size_t i = 0; i < flow.operations.size(); ++i) {
+    const auto& [rank, step] = flow.operations[i];
+    for (const auto* chunks : {&step.sources, &step.destinations}) {
+      for (const Chunk& chunk : *chunks) {
+        if (chunk.rank == rank || !is_callers(chunk.buffer)) continue;
+        result.places[i].local = false;
+        result.crossings.push_back({result.places[i], {chunk.rank, result.levels - 1}});
+      }
+    }
+  }
+}
+
+void add_crossings(const std::vector<Edge>& edges, Schedule& result) {
+  // Backwards, so that an operation is known to be a send before those that it needs are looked at.
+  for (std::size_t i = edges.size(); i-- > 0;) {
+    Place& before = result.places[edges[i].before];
+    const Place& after = result.places[edges[i].after];
+    if (before.rank != after.rank) {
+      before.local = false;
+      result.crossings.push_back({before, after});
+    } else if (before.level == after.level && !after.local) {
+      before.local = false;
+    }
+  }
+}
+
+void add_reuses(const Dataflow& flow, ChunkMap<Accesses>& chunks, Schedule& result) {
+  for (int i = 0; i < std::ssize(flow.operations); ++i) {
+    for (const Chunk& chunk : flow.operations[i].step.destinations) {
+      if (chunk.buffer != Buffer::scratch || chunks[chunk].first_writer != i) continue;
+      for (const int reader : chunks[chunk].readers) {
+        result.reuses.push_back({result.places[reader], result.places[i]});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Schedule schedule(const Dataflow& flow) {
+  Schedule result{.ranks = flow.ranks};
+  for (const Operation& operation : flow.operations) {
+    result.places.push_back({.rank = operation.rank, .local = true});
+  }
+  ChunkMap<Accesses> chunks(flow.ranks);
+  const std::vector<Edge> edges = find_edges(flow, chunks);
+  assign_levels(edges, result);
+  add_closing_dependencies(flow, result);
+  add_crossings(edges, result);
+  add_reuses(flow, chunks, result);
+  return result;
+}
+
+}  // namespace peerloom::plan
