@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plan/verify.hpp"
+
+namespace peerloom::plan::verifier {
+
+using Kind = Finding::Kind;
+
+/// A step, by its position in its rank's list.
+struct StepId {
+  int rank = 0;
+  int index = 0;
+};
+
+/// Collects findings, and drops those past what anyone would read.
+class Findings {
+ public:
+  Findings(const Plan& plan, std::vector<Finding>& list) : plan_(plan), list_(list) {}
+
+  void add(Kind kind, std::string message);
+  /// The message is the step's name, followed by `predicate`.
+  void add(Kind kind, StepId id, std::string_view predicate);
+  bool empty() const { return list_.empty(); }
+
+  /// "rank 1, worker 0, step 3 (wait)".
+  std::string name(StepId id) const;
+
+ private:
+  const Plan& plan_;
+  std::vector<Finding>& list_;
+};
+
+}  // namespace peerloom::plan::verifier

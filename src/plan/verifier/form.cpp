@@ -1,0 +1,141 @@
+#include "plan/verifier/form.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "plan/chunks.hpp"
+
+namespace peerloom::plan::verifier {
+namespace {
+
+constexpr int most_ranks = 1024;
+// These are for all ranks together, and bound the verifier's memory.
+constexpr int most_workers = 4096;
+constexpr int most_chunks = 1 << 22;
+constexpr int most_flags = 1 << 22;
+// For depth, stage and distance.
+constexpr int most_rounds = 4096;
+
+void check_sizes(const Plan& plan, Findings& findings) {
+  const auto check = [&](std::string_view what, std::int64_t value, int least, int most) {
+    if (value >= least && value <= most) return;
+    findings.add(Kind::malformed,
+                 fmt::format("the plan's {} must be {} to {}, not {}", what, least, most, value));
+  };
+  check("ranks", std::ssize(plan.steps), 1, most_ranks);
+  if (!is_named(plan.collective)) findings.add(Kind::malformed, "the plan's collective is unknown");
+  if (!findings.empty()) return;
+
+  const int ranks = plan.ranks();
+  const int blocks = std::max(input_blocks(plan.collective, ranks), output_blocks(plan.collective, ranks));
+  check("split", plan.split, 1, most_chunks / ranks / blocks);
+  check("workers", plan.workers, 1, most_workers / ranks);
+  check("scratch chunks", plan.scratch_chunks, 0, most_chunks / ranks);
+  check("packet chunks", plan.packet_chunks, 0, most_chunks / ranks);
+  check("flags", plan.flags, 0, most_flags / ranks);
+  check("depth", plan.depth, 1, most_rounds);
+}
+
+class StepCheck {
+ public:
+  StepCheck(const Plan& plan, StepId id, Findings& findings)
+      : plan_(plan), id_(id), step_(plan.steps[id.rank][id.index]), findings_(findings) {}
+
+  void run() const {
+    check_index("worker", step_.worker, plan_.workers);
+    check_index("stage", step_.stage, most_rounds);
+    require(!step_.completes || step_.kind == Step::Kind::reduce, "completes a reduction, but is no reduce");
+    switch (step_.kind) {
+      case Step::Kind::copy:
+        require(step_.sources.size() == 1, "must have exactly one source");
+        return check_move();
+      case Step::Kind::reduce:
+        require(reduces(plan_.collective), "is in a collective that has no operation to reduce with");
+        require(!step_.sources.empty(), "has no source");
+        return check_move();
+      case Step::Kind::signal:
+      case Step::Kind::wait: return check_flags();
+    }
+    require(false, "is of no known kind");
+  }
+
+ private:
+  void require(bool condition, std::string_view otherwise) const {
+    if (!condition) findings_.add(Kind::malformed, id_, otherwise);
+  }
+
+  void check_index(std::string_view what, int index, int count) const {
+    if (index >= 0 && index < count) return;
+    findings_.add(Kind::bounds, id_, fmt::format("names {} {}, but there are {}", what, index, count));
+  }
+
+  int chunks_in(Buffer buffer) const {
+    switch (buffer) {
+      case Buffer::input: return input_blocks(plan_.collective, plan_.ranks()) * plan_.split;
+      case Buffer::output: return output_blocks(plan_.collective, plan_.ranks()) * plan_.split;
+      case Buffer::scratch: return plan_.scratch_chunks;
+      case Buffer::packets: return plan_.packet_chunks;
+    }
+    return 0;
+  }
+
+  void check_chunk(const Chunk& chunk) const {
+    check_index("rank", chunk.rank, plan_.ranks());
+    const int count = chunks_in(chunk.buffer);
+    if (chunk.index >= 0 && chunk.index < count) return;
+    findings_.add(Kind::bounds, id_,
+                  fmt::format("names {}, but that buffer has {} chunks", describe(chunk), count));
+  }
+
+  void check_move() const {
+    require(step_.flags.empty() && step_.distance == 0, "has flags or a distance, but is no signal or wait");
+    require(step_.extent.buffer == Buffer::input, "has an extent that is not an input chunk");
+    check_chunk(step_.extent);
+    for (const Chunk& chunk : step_.sources) {
+      check_chunk(chunk);
+      require(chunk.buffer != Buffer::packets || chunk.rank == id_.rank, "reads a peer's packets");
+    }
+    require(!step_.destinations.empty(), "has no destination");
+    for (const Chunk& chunk : step_.destinations) {
+      check_chunk(chunk);
+      require(chunk.buffer != Buffer::input, "writes an input, which is read-only");
+      require(step_.kind != Step::Kind::copy || step_.sources.empty() || chunk != step_.sources.front(),
+              "copies a chunk to itself");
+    }
+    if (step_.destinations.size() < 2) return;
+    std::vector<Chunk> sorted = step_.destinations;
+    std::ranges::sort(sorted);
+    require(std::ranges::adjacent_find(sorted) == sorted.end(), "lists a destination twice");
+  }
+
+  void check_flags() const {
+    require(step_.sources.empty() && step_.destinations.empty(), "has chunks, but is no copy or reduce");
+    require(!step_.flags.empty(), "has no flag");
+    check_index("distance", step_.distance, most_rounds + 1);
+    for (const Flag& flag : step_.flags) {
+      check_index("rank", flag.peer, plan_.ranks());
+      check_index("flag", flag.index, plan_.flags);
+    }
+  }
+
+  const Plan& plan_;
+  StepId id_;
+  const Step& step_;
+  Findings& findings_;
+};
+
+}  // namespace
+
+void check_form(const Plan& plan, Findings& findings) {
+  check_sizes(plan, findings);
+  if (!findings.empty()) return;
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    for (int index = 0; index < std::ssize(plan.steps[rank]); ++index) {
+      StepCheck(plan, {rank, index}, findings).run();
+    }
+  }
+}
+
+}  // namespace peerloom::plan::verifier

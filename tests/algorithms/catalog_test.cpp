@@ -1,0 +1,147 @@
+#include "algorithms/catalog.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+#include "peerloom/error.hpp"
+#include "plan/verdicts.hpp"
+
+namespace peerloom::algorithms {
+namespace {
+
+using plan::Buffer;
+using plan::Chunk;
+using plan::Plan;
+using plan::Step;
+
+/// One number of a step, for each rank. A rank that is exempt has none.
+using Column = std::vector<std::optional<int>>;
+
+/// Whether the numbers are b + a * ((rank + c) % ranks).
+bool is_rotation(const Column& column) {
+  const int ranks = static_cast<int>(column.size());
+  for (int c = 0; c < ranks; ++c) {
+    std::optional<std::pair<int, int>> first;
+    std::optional<int> a;
+    bool fits = true;
+    for (int x = 0; x < ranks && fits; ++x) {
+      const std::optional<int> y = column[(x - c + ranks) % ranks];
+      if (!y) continue;
+      if (!first) {
+        first = {x, *y};
+        continue;
+      }
+      if (!a) a = (*y - first->second) / (x - first->first);
+      fits = *y == first->second + *a * (x - first->first);
+    }
+    if (fits) return true;
+  }
+  return false;
+}
+
+auto shape_of(const Step& step) {
+  return std::tuple(step.kind, step.worker, step.stage, step.completes, step.distance, step.sources.size(),
+                    step.destinations.size(), step.flags.size());
+}
+
+/// Whether one kernel source can serve all ranks for this step.
+bool is_uniform(const Plan& plan, std::size_t index) {
+  std::vector<Column> columns;
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    const Step& step = plan.steps[rank][index];
+    if (shape_of(step) != shape_of(plan.steps[0][index])) return false;
+    std::size_t next = 0;
+    const auto add = [&](std::initializer_list<int> numbers, bool exempt = false) {
+      for (const int number : numbers) {
+        if (rank == 0) columns.emplace_back(plan.ranks());
+        if (!exempt) columns[next][rank] = number;
+        ++next;
+      }
+    };
+    for (int i = 0; i < std::ssize(step.sources); ++i) {
+      const Chunk& chunk = step.sources[i];
+      const bool own_input =
+          step.kind == Step::Kind::reduce && i == rank && chunk.rank == rank && chunk.buffer == Buffer::input;
+      add({chunk.rank, static_cast<int>(chunk.buffer), chunk.index}, own_input);
+    }
+    for (const Chunk& chunk : step.destinations)
+      add({chunk.rank, static_cast<int>(chunk.buffer), chunk.index});
+    for (const plan::Flag& flag : step.flags) add({flag.peer, flag.index});
+    add({step.extent.rank, step.extent.index});
+  }
+  return std::ranges::all_of(columns, is_rotation);
+}
+
+bool touches_peers_buffers(const Plan& plan) {
+  const auto is_peers = [](const Chunk& chunk) { return chunk.rank != 0 && is_callers(chunk.buffer); };
+  return std::ranges::any_of(plan.steps[0], [&](const Step& step) {
+    return std::ranges::any_of(step.sources, is_peers) || std::ranges::any_of(step.destinations, is_peers);
+  });
+}
+
+class BuiltIn : public testing::TestWithParam<std::size_t> {
+ protected:
+  static const Algorithm& algorithm() { return catalog()[GetParam()]; }
+};
+
+TEST_P(BuiltIn, IsSoundInRankOrderAndFrugalForEveryRankCount) {
+  const bool two_shot = algorithm().name.starts_with("two_shot");
+  for (int ranks = 1; ranks <= max_ranks; ++ranks) {
+    SCOPED_TRACE(ranks);
+    const Plan plan = algorithm().build(ranks);
+    const plan::Report report = verify(plan);
+    ASSERT_TRUE(report.sound()) << failure_with(report).message();
+    EXPECT_TRUE(report.rank_order);
+    EXPECT_EQ(report.roundings, reduces(plan.collective) ? 1 : 0);
+    // Two shots send 2(n-1)/n of a block, and the rest n-1 blocks. Only a one-shot all-reduce could send
+    // less.
+    EXPECT_EQ(plan.split, two_shot ? ranks : 1);
+    EXPECT_THAT(report.chunks_sent, testing::Each((two_shot ? 2 : 1) * (ranks - 1)));
+    EXPECT_LE(plan.scratch_chunks, ranks - 1);
+    EXPECT_LE(plan.packet_chunks + plan.flags, (two_shot ? 2 : 1) * (ranks - 1));
+  }
+}
+
+TEST_P(BuiltIn, RanksDifferOnlyByRotations) {
+  for (const int ranks : {2, 3, 4, 5, 6, 7, 8, 13, 64}) {
+    const Plan plan = algorithm().build(ranks);
+    for (const auto& steps : plan.steps) ASSERT_EQ(steps.size(), plan.steps[0].size());
+    for (std::size_t index = 0; index < plan.steps[0].size(); ++index) {
+      ASSERT_TRUE(is_uniform(plan, index)) << ranks << " ranks, step " << index;
+    }
+  }
+}
+
+TEST_P(BuiltIn, IsWhatItsEntrySays) {
+  const Plan plan = algorithm().build(4);
+  EXPECT_EQ(plan.name, algorithm().name);
+  EXPECT_EQ(plan.collective, algorithm().collective);
+  EXPECT_EQ(touches_peers_buffers(plan), algorithm().needs_symmetric);
+  EXPECT_EQ(plan.flags == 0, plan.name.ends_with("packets"));
+  for (const Step& step : plan.steps[0]) {
+    EXPECT_EQ(step.distance, 0);
+    if (step.kind == Step::Kind::wait) {
+      EXPECT_EQ(step.stage > 0, plan.name.ends_with("staged"));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Catalog, BuiltIn, testing::Range<std::size_t>(0, catalog().size()),
+                         [](const auto& test) {
+                           const Algorithm& algorithm = catalog()[test.param];
+                           return std::string(name_of(algorithm.collective)) + "_" +
+                                  std::string(algorithm.name);
+                         });
+
+TEST(Catalog, FindsByCollectiveAndNameOrListsTheChoices) {
+  EXPECT_EQ(find(Collective::reduce_scatter, "Direct").collective, Collective::reduce_scatter);
+  EXPECT_THAT(
+      [] { find(Collective::all_gather, "two_shot_direct"); },
+      testing::ThrowsMessage<InvalidArgument>(testing::HasSubstr("one_shot_packets, direct, staged")));
+}
+
+}  // namespace
+}  // namespace peerloom::algorithms
