@@ -5,6 +5,8 @@
 
 namespace peerloom::cli {
 
+inline constexpr int max_launched_ranks = 64;
+
 /// Runs `command` as `ranks` processes on this host, and returns once all have ended: 0 if all succeeded, and
 /// otherwise 1, after saying on stderr which rank failed first and how. If a signal to this process ended
 /// them, this process ends by that signal too.
