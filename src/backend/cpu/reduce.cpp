@@ -108,21 +108,22 @@ HWY_INLINE std::size_t sweep(const Pointers& operands, std::size_t at, int divis
   const typename F::Stored stored;
   constexpr std::size_t width = hn::MaxLanes(stored) * sizeof(hn::TFromD<typename F::Stored>);
   for (; at + Count * width <= operands.bytes; at += Count * width) {
-    std::array<typename F::Wide, Count> totals;
-    for (std::size_t i = 0; i < Count; ++i) totals[i] = F::load(operands.sources[0] + at + i * width);
+    // Not std::array, whose constructor is compiled for the baseline and cannot make a target's vectors.
+    hn::Vec<typename F::D> totals[Count * F::parts];
+    hn::Vec<typename F::Stored> results[Count];
+    for (std::size_t i = 0; i < Count * F::parts; ++i) {
+      totals[i] = F::load(operands.sources[0] + at + i / F::parts * width, i % F::parts);
+    }
     for (int source = 1; source < operands.source_count; ++source) {
-      for (std::size_t i = 0; i < Count; ++i) {
-        const auto next = F::load(operands.sources[source] + at + i * width);
-        for (std::size_t j = 0; j < next.size(); ++j) totals[i][j] = combine<Op>(d, totals[i][j], next[j]);
+      const std::byte* const from = operands.sources[source] + at;
+      for (std::size_t i = 0; i < Count * F::parts; ++i) {
+        totals[i] = combine<Op>(d, totals[i], F::load(from + i / F::parts * width, i % F::parts));
       }
     }
-    std::array<hn::Vec<typename F::Stored>, Count> results;
-    for (std::size_t i = 0; i < Count; ++i) {
-      if constexpr (Op == Reduce::average) {
-        for (auto& total : totals[i]) total = divide(d, total, divisor);
-      }
-      results[i] = F::narrow(totals[i]);
+    if constexpr (Op == Reduce::average) {
+      for (auto& total : totals) total = divide(d, total, divisor);
     }
+    for (std::size_t i = 0; i < Count; ++i) results[i] = F::narrow(&totals[i * F::parts]);
     for (int destination = 0; destination < operands.destination_count; ++destination) {
       std::byte* const to = operands.destinations[destination] + at;
       for (std::size_t i = 0; i < Count; ++i) store_lanes(results[i], stored, to + i * width);

@@ -1,12 +1,11 @@
 // How each element type gets from memory into vectors that it can be accumulated in, and back.
 // reduce.cpp includes this once per SIMD target.
 //
-// A format handles one `Stored` vector at a time: `Limit` bytes, or fewer if the target's vectors are
-// shorter. `load` widens it to `Wide`, one or two vectors with the tag `D`, and `narrow` rounds those back.
+// A format handles one `Stored` vector at a time: `Limit` bytes, or fewer if the target has none so long.
+// `load` widens it to `parts` vectors with the tag `D`, and `narrow` rounds those back.
 
 #include <hwy/highway.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -81,10 +80,12 @@ template <class T, std::size_t Limit>
 struct Format {
   using D = hn::CappedTag<T, Limit / sizeof(T)>;
   using Stored = D;
-  using Wide = std::array<hn::Vec<D>, 1>;
+  static constexpr std::size_t parts = 1;
 
-  static HWY_INLINE Wide load(const std::byte* from) { return {load_lanes(D(), from)}; }
-  static HWY_INLINE hn::Vec<Stored> narrow(const Wide& wide) { return with_fixed_nan(D(), wide[0]); }
+  static HWY_INLINE hn::Vec<D> load(const std::byte* from, std::size_t /*part*/) {
+    return load_lanes(D(), from);
+  }
+  static HWY_INLINE hn::Vec<Stored> narrow(const hn::Vec<D>* wide) { return with_fixed_nan(D(), wide[0]); }
 };
 
 /// Where the processor has no conversions, Highway's own truncate and know no infinity, so they are not used.
@@ -92,22 +93,22 @@ template <std::size_t Limit>
 struct Format<Float16, Limit> {
   using D = hn::CappedTag<float, Limit / 2>;
   using Stored = hn::Rebind<std::uint16_t, D>;
-  using Wide = std::array<hn::Vec<D>, 1>;
+  static constexpr std::size_t parts = 1;
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
   using Halves = hn::Rebind<hwy::float16_t, D>;
 
-  static HWY_INLINE Wide load(const std::byte* from) {
-    return {hn::PromoteTo(D(), hn::BitCast(Halves(), load_lanes(Stored(), from)))};
+  static HWY_INLINE hn::Vec<D> load(const std::byte* from, std::size_t /*part*/) {
+    return hn::PromoteTo(D(), hn::BitCast(Halves(), load_lanes(Stored(), from)));
   }
-  static HWY_INLINE hn::Vec<Stored> narrow(const Wide& wide) {
+  static HWY_INLINE hn::Vec<Stored> narrow(const hn::Vec<D>* wide) {
     return hn::BitCast(Stored(), hn::DemoteTo(Halves(), with_fixed_nan(D(), wide[0])));
   }
 #else
-  static HWY_INLINE Wide load(const std::byte* from) {
-    return {float16_to_float(D(), hn::PromoteTo(hn::RebindToUnsigned<D>(), load_lanes(Stored(), from)))};
+  static HWY_INLINE hn::Vec<D> load(const std::byte* from, std::size_t /*part*/) {
+    return float16_to_float(D(), hn::PromoteTo(hn::RebindToUnsigned<D>(), load_lanes(Stored(), from)));
   }
-  static HWY_INLINE hn::Vec<Stored> narrow(const Wide& wide) {
+  static HWY_INLINE hn::Vec<Stored> narrow(const hn::Vec<D>* wide) {
     return hn::TruncateTo(Stored(), float_to_float16(D(), wide[0]));
   }
 #endif
@@ -124,16 +125,16 @@ template <std::size_t Limit>
 struct Format<BFloat16, Limit> {
   using D = hn::CappedTag<float, Limit / 4>;
   using Stored = hn::RebindToUnsigned<D>;
-  using Wide = std::array<hn::Vec<D>, 2>;
+  static constexpr std::size_t parts = 2;
 
   static HWY_INLINE hn::Vec<Stored> upper_half(hn::Vec<Stored> words) {
     return hn::And(words, hn::Set(Stored(), 0xffff'0000U));
   }
-  static HWY_INLINE Wide load(const std::byte* from) {
+  static HWY_INLINE hn::Vec<D> load(const std::byte* from, std::size_t part) {
     const auto words = load_lanes(Stored(), from);
-    return {hn::BitCast(D(), hn::ShiftLeft<16>(words)), hn::BitCast(D(), upper_half(words))};
+    return hn::BitCast(D(), part == 0 ? hn::ShiftLeft<16>(words) : upper_half(words));
   }
-  static HWY_INLINE hn::Vec<Stored> narrow(const Wide& wide) {
+  static HWY_INLINE hn::Vec<Stored> narrow(const hn::Vec<D>* wide) {
     return hn::Or(hn::ShiftRight<16>(float_to_bfloat16(D(), wide[0])),
                   upper_half(float_to_bfloat16(D(), wide[1])));
   }
@@ -144,13 +145,13 @@ template <>
 struct Format<BFloat16, 2> {
   using D = hn::CappedTag<float, 1>;
   using Stored = hn::Rebind<std::uint16_t, D>;
-  using Wide = std::array<hn::Vec<D>, 1>;
+  static constexpr std::size_t parts = 1;
 
-  static HWY_INLINE Wide load(const std::byte* from) {
+  static HWY_INLINE hn::Vec<D> load(const std::byte* from, std::size_t /*part*/) {
     const auto words = hn::PromoteTo(hn::RebindToUnsigned<D>(), load_lanes(Stored(), from));
-    return {hn::BitCast(D(), hn::ShiftLeft<16>(words))};
+    return hn::BitCast(D(), hn::ShiftLeft<16>(words));
   }
-  static HWY_INLINE hn::Vec<Stored> narrow(const Wide& wide) {
+  static HWY_INLINE hn::Vec<Stored> narrow(const hn::Vec<D>* wide) {
     return hn::TruncateTo(Stored(), hn::ShiftRight<16>(float_to_bfloat16(D(), wide[0])));
   }
 };
