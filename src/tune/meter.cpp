@@ -1,0 +1,209 @@
+#include "tune/meter.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "peerloom/error.hpp"
+#include "tune/workspace.hpp"
+
+namespace peerloom::tune {
+namespace {
+
+template <class Work>
+float microseconds_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<float, std::micro>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Collective. Takes the slowest rank's time for each sample, and then the median of those.
+double median_of_slowest(ops::Engine& engine, std::vector<float> times) {
+  using Batch = std::array<float, group::Contribution::capacity / sizeof(float)>;
+  for (std::span<float> rest = times; !rest.empty();) {
+    Batch mine{};
+    const std::size_t length = std::min(rest.size(), mine.size());
+    std::copy_n(rest.begin(), length, mine.begin());
+    for (const Batch& theirs : gather(engine, mine)) {
+      for (std::size_t i = 0; i < length; ++i) rest[i] = std::max(rest[i], theirs[i]);
+    }
+    rest = rest.subspan(length);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+Workspace workspace_for(const ops::Engine& engine, const Workload& workload, std::size_t bytes) {
+  return {workload, bytes / workload.bytes_per_count(engine.size()), engine.rank(), engine.size()};
+}
+
+}  // namespace
+
+/// The measurement of one size.
+class Meter::Trial {
+ public:
+  Trial(Meter& meter, std::size_t bytes, const Perform& perform)
+      : meter_(meter),
+        engine_(meter.engine_),
+        perform_(perform),
+        workspace_(workspace_for(engine_, meter.workload_, bytes)) {
+    const Workload& workload = meter.workload_;
+    std::byte* const memory = meter.arena_.on_device();
+    request_ = {workload.collective, workspace_.input(memory), workspace_.output(memory), workload.op, {},
+                workload.algorithm};
+    if (engine_.device().accelerator() != nullptr) request_.stream = engine_.stream();
+    row_.count = bytes / workload.bytes_per_count(engine_.size());
+    row_.bytes = row_.count * workload.bytes_per_count(engine_.size());
+    row_.algorithm = engine_.algorithm_for(request_);
+  }
+
+  Row run() {
+    // An ordinary call first, which also builds the plan and loads the kernel.
+    checked(Data::any_bits, [&] { perform_(request_); });
+    if (request_.stream) {
+      time_replays();
+    } else {
+      time_calls();
+    }
+    for (const Faults& faults : gather(engine_, worst_)) {
+      row_.faults.output += faults.output;
+      row_.faults.input += faults.input;
+      row_.faults.guard += faults.guard;
+    }
+    return row_;
+  }
+
+ private:
+  /// Runs `work` on fresh data and a poisoned output, and checks what it leaves.
+  template <class Work>
+  void checked(Data data, const Work& work) {
+    const Arena& arena = meter_.arena_;
+    workspace_.prepare(arena.on_host(), ++meter_.seed_, data);
+    arena.upload(workspace_.bytes());
+    engine_.meet();
+    work();
+    engine_.synchronize(request_.stream);
+    // The output must be complete by now, so this does not wait for the peers.
+    arena.download(workspace_.bytes());
+    const Faults faults = workspace_.check(arena.on_host());
+    if (faults.total() > worst_.total()) worst_ = faults;
+    engine_.meet();
+  }
+
+  float time_call() {
+    // An input that has not changed stays in the caches of the peers that read it, as no real one does.
+    workspace_.rewrite_input(meter_.arena_.on_host());
+    meter_.line_up_.wait();
+    return microseconds_of([&] { perform_(request_); });
+  }
+
+  void time_calls() {
+    constexpr std::size_t bytes_in_all = std::size_t{256} << 20;
+    const std::size_t most = meter_.pinning_.all_pinned() ? 2000 : 200;
+    row_.calls = std::clamp<std::size_t>(bytes_in_all / std::max<std::size_t>(row_.bytes, 1), 5, most);
+    std::vector<float> times(row_.calls);
+    checked(Data::moderate, [&] { std::ranges::generate(times, [&] { return time_call(); }); });
+    // Those calls all had the same data, so one that returned its forerunner's result would have passed.
+    checked(Data::moderate, [&] { time_call(); });
+    row_.time_us = median_of_slowest(engine_, std::move(times));
+  }
+
+  /// Enough to hide the cost of a launch, and fewer when calls are long: by their size, or because processes
+  /// take turns on one GPU.
+  std::size_t calls_per_graph() {
+    constexpr double replay_us = 50'000;
+    std::vector<float> times(3);
+    for (float& time : times) {
+      meter_.line_up_.wait();
+      time = microseconds_of([&] {
+        perform_(request_);
+        engine_.synchronize(request_.stream);
+      });
+    }
+    return static_cast<std::size_t>(std::clamp(replay_us / median_of_slowest(engine_, times), 2.0, 200.0));
+  }
+
+  /// No rank makes a graph while a peer's kernel runs: that may wait for the kernel, which waits for the
+  /// rank.
+  std::unique_ptr<backend::Graph> capture(std::size_t calls) {
+    engine_.meet();
+    auto graph = engine_.device().accelerator()->capture(engine_.stream(), [&] {
+      for (std::size_t call = 0; call < calls; ++call) perform_(request_);
+    });
+    engine_.synchronize(request_.stream);
+    engine_.meet();
+    return graph;
+  }
+
+  float time_replay(backend::Graph& graph) {
+    meter_.line_up_.wait();
+    const float time = microseconds_of([&] {
+      graph.launch(engine_.stream());
+      engine_.device().synchronize(engine_.stream());
+    });
+    engine_.member().check();
+    return time;
+  }
+
+  void time_replays() {
+    const std::size_t calls = calls_per_graph();
+    const auto timed = capture(calls);
+    // In place, each call of a graph reduces the one before's result until nothing is left to compare.
+    const bool feeds_itself = meter_.workload_.in_place && reduces(request_.collective);
+    const auto single = feeds_itself ? capture(1) : nullptr;
+    backend::Graph& checkable = single ? *single : *timed;
+
+    checked(Data::moderate, [&] { time_replay(checkable); });
+    if (single) time_replay(*timed);  // A graph's first replay is slow.
+    std::vector<float> times(9);
+    std::ranges::generate(times, [&] { return time_replay(*timed); });
+    engine_.meet();
+    checked(Data::moderate, [&] { time_replay(checkable); });
+    row_.calls = calls * times.size();
+    row_.time_us = median_of_slowest(engine_, std::move(times)) / static_cast<double>(calls);
+  }
+
+  Meter& meter_;
+  ops::Engine& engine_;
+  const Perform& perform_;
+  Workspace workspace_;
+  ops::Request request_;
+  Faults worst_;
+  Row row_;
+};
+
+Meter::Meter(ops::Engine& engine, const Workload& workload, std::size_t most_bytes)
+    : engine_(engine),
+      workload_(workload),
+      most_bytes_(most_bytes),
+      pinning_(engine),
+      line_up_(engine, pinning_.all_pinned()),
+      arena_(engine, workload.buffers, workspace_for(engine, workload, most_bytes).bytes()) {}
+
+Conditions Meter::conditions() const {
+  return {.workload = workload_,
+          .ranks = engine_.size(),
+          .threads = engine_.size() > 1 && engine_.member().one_process(),
+          .backend = engine_.device().backend(),
+          .device = engine_.device().name(),
+          .ranks_per_device = engine_.ranks_per_device(),
+          .pinned = pinning_.all_pinned()};
+}
+
+Row Meter::measure(std::size_t bytes) {
+  return measure(bytes, [&engine = engine_](const ops::Request& request) { engine.run(request); });
+}
+
+Row Meter::measure(std::size_t bytes, const Perform& perform) {
+  if (bytes > most_bytes_) {
+    throw InvalidArgument(fmt::format("cannot measure {} bytes with room for {}", bytes, most_bytes_));
+  }
+  return Trial(*this, bytes, perform).run();
+}
+
+}  // namespace peerloom::tune

@@ -1,0 +1,57 @@
+#include "tune/pinning.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "tune/line_up.hpp"
+
+namespace peerloom::tune {
+namespace {
+
+/// Names a core by the first of its hardware threads.
+int read_core(int cpu) {
+  std::ifstream siblings(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+  int first = 0;
+  return siblings >> first ? first : cpu;
+}
+
+}  // namespace
+
+std::vector<int> assign_cpus(std::span<const cpu_set_t> allowed, const std::function<int(int)>& core_of) {
+  std::vector<int> cpus;
+  std::set<int> taken_cores;
+  for (const cpu_set_t& set : allowed) {
+    int choice = -1;
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (!CPU_ISSET(cpu, &set) || std::ranges::count(cpus, cpu) != 0) continue;
+      const bool whole_core = taken_cores.insert(core_of(cpu)).second;
+      if (whole_core || choice < 0) choice = cpu;
+      if (whole_core) break;
+    }
+    if (choice < 0) return {};
+    cpus.push_back(choice);
+  }
+  return cpus;
+}
+
+Pinning::Pinning(ops::Engine& engine) {
+  if (engine.device().accelerator() != nullptr) return;
+  // A rank whose set stays empty is assigned nothing, and then no rank is pinned.
+  if (engine.crowded() || sched_getaffinity(0, sizeof before_, &before_) != 0) CPU_ZERO(&before_);
+  const std::vector<int> cpus = assign_cpus(gather(engine, before_), read_core);
+  if (!cpus.empty()) {
+    cpu_set_t own{};
+    CPU_SET(cpus[static_cast<std::size_t>(engine.rank())], &own);
+    pinned_ = sched_setaffinity(0, sizeof own, &own) == 0;
+  }
+  all_pinned_ = std::ranges::min(gather(engine, static_cast<int>(pinned_))) != 0;
+}
+
+Pinning::~Pinning() {
+  if (pinned_) sched_setaffinity(0, sizeof before_, &before_);
+}
+
+}  // namespace peerloom::tune
