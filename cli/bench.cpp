@@ -1,0 +1,123 @@
+#include <fmt/format.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/internals.hpp"
+#include "backend/device.hpp"
+#include "bench_json.hpp"
+#include "bench_options.hpp"
+#include "commands.hpp"
+#include "launcher.hpp"
+#include "peerloom/group.hpp"
+#include "tune/meter.hpp"
+
+namespace peerloom::cli {
+namespace {
+
+void print_now(const std::string& text) {
+  std::fputs(text.c_str(), stdout);
+  std::fflush(stdout);
+}
+
+/// One rank's part in the run. Rank 0 prints, and its exit code speaks for all.
+int run_rank(Group& group, const BenchOptions& options) {
+  const std::vector<std::size_t> sizes = options.sizes();
+  tune::Meter meter(Internals::engine(group), options.workload, sizes.back());
+  const tune::Conditions conditions = meter.conditions();
+  const bool prints_table = group.rank() == 0 && !options.json;
+  if (prints_table) print_now(tune::format_heading(conditions));
+  std::vector<tune::Row> rows;
+  for (const std::size_t bytes : sizes) {
+    rows.push_back(meter.measure(bytes));
+    if (prints_table) print_now(tune::format_row(rows.back(), conditions));
+  }
+  if (group.rank() != 0) return exit_success;
+  if (options.json) print_now(format_json(conditions, rows));
+  int exit_code = exit_success;
+  for (const tune::Row& row : rows) {
+    if (row.faults.total() == 0) continue;
+    fmt::print(stderr, "peerloom: {}\n", tune::describe_faults(row));
+    exit_code = exit_failure;
+  }
+  return exit_code;
+}
+
+/// Throws if the backend is unavailable. A driver starts threads, which a launcher must not have, so a child
+/// asks first.
+void require_from_child(Backend backend) {
+  if (backend == Backend::cpu) return;
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      backend::device_count(backend);
+      ::_exit(exit_success);
+    } catch (const Error&) {
+      ::_exit(exit_failure);
+    }
+  }
+  int status = 0;
+  if (child > 0 && ::waitpid(child, &status, 0) == child && status != 0) backend::device_count(backend);
+}
+
+int run_bench(const BenchOptions& options) {
+  if (!options.ranks) {
+    Group world = Group::from_environment({.backend = options.backend});
+    const int exit_code = run_rank(world, options);
+    world.close();
+    return exit_code;
+  }
+  if (options.threads) {
+    int exit_code = exit_success;
+    const auto body = [&](Group& group) {
+      if (run_rank(group, options) != exit_success) exit_code = exit_failure;
+    };
+    run_threads(*options.ranks, body, {.backend = options.backend});
+    return exit_code;
+  }
+  require_from_child(options.backend);
+  std::vector<std::string> command = options.rank_arguments();
+  command.insert(command.begin(), std::filesystem::read_symlink("/proc/self/exe"));
+  return launch(*options.ranks, command);
+}
+
+}  // namespace
+
+void add_bench(CLI::App& app, int& exit_code) {
+  CLI::App* bench =
+      app.add_subcommand("bench", "Time a collective over a range of sizes, and check its results");
+  const auto typed = std::make_shared<BenchArguments>();
+  // Values stay text here, so that `interpret` can say of a bad one what would be right.
+  const auto add = [&](const char* names, const char* kind, std::optional<std::string>& value,
+                       const char* help) {
+    CLI::Option* option = bench->add_option_function<std::string>(
+        names, [&value](const std::string& text) { value = text; }, help);
+    option->type_name(kind);
+    if (option->nonpositional()) option->take_last();
+  };
+  add("COLLECTIVE", "NAME", typed->collective, "all_reduce, all_gather or reduce_scatter");
+  add("-n", "N", typed->ranks, "Start N ranks; without it, join the job of a launcher");
+  add("--backend", "NAME", typed->backend, "cpu or cuda [PEERLOOM_BACKEND, or cpu]");
+  add("--ranks", "KIND", typed->ranks_as, "processes or threads [processes on the CPU, threads on a GPU]");
+  add("-b,--min-bytes", "SIZE", typed->min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
+  add("-e,--max-bytes", "SIZE", typed->max_bytes, "The largest size [16M]");
+  add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");
+  add("-d,--type", "NAME", typed->type,
+      "float64, float32, float16, bfloat16, [u]int8, [u]int32 or [u]int64 [float32]");
+  add("-o,--op", "NAME", typed->op, "sum, product, min, max or average [sum]");
+  add("--buffers", "KIND", typed->buffers, "plain or symmetric [plain]");
+  bench->add_flag("--in-place", typed->in_place, "Input and output share their memory");
+  add("--algorithm", "NAME", typed->algorithm, "One that 'peerloom info' lists [chosen by size and buffers]");
+  bench->add_flag("--json", typed->json, "Print JSON instead of a table");
+  bench->footer("Example: peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric");
+  bench->callback([typed, &exit_code] { exit_code = run_bench(interpret(*typed)); });
+}
+
+}  // namespace peerloom::cli

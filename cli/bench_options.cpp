@@ -1,0 +1,198 @@
+#include "bench_options.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <string_view>
+#include <utility>
+
+#include "algorithms/catalog.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "peerloom/error.hpp"
+
+namespace peerloom::cli {
+namespace {
+
+/// More than any machine has, and small enough for a double to hold every size up to it.
+constexpr std::size_t most_bytes = std::size_t{1} << 50;
+
+template <class Enum>
+using Alias = std::pair<std::string_view, Enum>;
+
+constexpr auto type_aliases = std::to_array<Alias<DataType>>({{"double", DataType::float64},
+                                                              {"fp64", DataType::float64},
+                                                              {"f64", DataType::float64},
+                                                              {"float", DataType::float32},
+                                                              {"fp32", DataType::float32},
+                                                              {"f32", DataType::float32},
+                                                              {"half", DataType::float16},
+                                                              {"fp16", DataType::float16},
+                                                              {"f16", DataType::float16},
+                                                              {"bf16", DataType::bfloat16},
+                                                              {"bfloat", DataType::bfloat16},
+                                                              {"int", DataType::int32},
+                                                              {"i8", DataType::int8},
+                                                              {"i32", DataType::int32},
+                                                              {"i64", DataType::int64},
+                                                              {"u8", DataType::uint8},
+                                                              {"u32", DataType::uint32},
+                                                              {"u64", DataType::uint64}});
+constexpr auto op_aliases = std::to_array<Alias<Reduce>>({{"add", Reduce::sum},
+                                                          {"prod", Reduce::product},
+                                                          {"mul", Reduce::product},
+                                                          {"minimum", Reduce::min},
+                                                          {"maximum", Reduce::max},
+                                                          {"avg", Reduce::average},
+                                                          {"mean", Reduce::average}});
+
+template <class Enum, std::size_t Count>
+Enum parse_with(const std::array<Alias<Enum>, Count>& aliases, std::string_view option,
+                std::string_view text) {
+  for (const auto& [name, value] : aliases) {
+    if (same_name(text, name)) return value;
+  }
+  return parse<Enum>(option, text);
+}
+
+std::optional<std::size_t> whole_number(std::string_view text) {
+  text = trim(text);
+  std::size_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+/// As in nccl-tests, every unit is a power of 1024, however it is spelt.
+std::optional<double> bytes_in_unit(std::string_view unit) {
+  if (unit.empty() || same_name(unit, "b") || same_name(unit, "byte") || same_name(unit, "bytes")) return 1;
+  double bytes = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    bytes *= 1024;
+    for (const char* suffix : {"", "b", "i", "ib"}) {
+      if (same_name(unit, prefix + suffix)) return bytes;
+    }
+  }
+  return std::nullopt;
+}
+
+std::size_t parse_size(std::string_view option, std::string_view typed) {
+  const std::string_view text = trim(typed);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto unit = bytes_in_unit(text.substr(static_cast<std::size_t>(end - text.data())));
+  if (error != std::errc() || !unit || !(number >= 0) || (*unit == 1 && number != std::floor(number))) {
+    throw InvalidArgument(fmt::format("{} takes a size in bytes, such as 4096, 4k, 4KiB or 1.5M, not {}",
+                                      option, quote(typed)));
+  }
+  if (number * *unit > static_cast<double>(most_bytes)) {
+    throw InvalidArgument(
+        fmt::format("{} takes a size up to {}, not {}", option, format_bytes(most_bytes), quote(typed)));
+  }
+  return static_cast<std::size_t>(number * *unit);
+}
+
+void interpret_sizes(const BenchArguments& arguments, BenchOptions& options) {
+  if (arguments.min_bytes) options.min_bytes = parse_size("-b", *arguments.min_bytes);
+  if (arguments.max_bytes) options.max_bytes = parse_size("-e", *arguments.max_bytes);
+  // A default gives way to the end that was typed.
+  if (!arguments.max_bytes) options.max_bytes = std::max(options.max_bytes, options.min_bytes);
+  if (!arguments.min_bytes) options.min_bytes = std::min(options.min_bytes, options.max_bytes);
+  if (options.min_bytes > options.max_bytes) {
+    throw InvalidArgument(fmt::format("the smallest size, -b {}, must not be above the largest, -e {}",
+                                      quote(*arguments.min_bytes), quote(*arguments.max_bytes)));
+  }
+  if (arguments.factor) {
+    options.factor = whole_number(*arguments.factor).value_or(0);
+    if (options.factor < 2) {
+      throw InvalidArgument(
+          fmt::format("-f takes a whole number from 2 up, not {}", quote(*arguments.factor)));
+    }
+  }
+}
+
+void interpret_ranks(const BenchArguments& arguments, BenchOptions& options) {
+  if (arguments.ranks) {
+    const std::size_t ranks = whole_number(*arguments.ranks).value_or(0);
+    if (ranks < 1 || ranks > max_ranks) {
+      throw InvalidArgument(
+          fmt::format("-n takes a number of ranks from 1 to {}, not {}", max_ranks, quote(*arguments.ranks)));
+    }
+    options.ranks = static_cast<int>(ranks);
+  }
+  // Processes that share a GPU take turns on it, while threads run side by side.
+  options.threads = options.ranks && options.backend != Backend::cpu;
+  if (!arguments.ranks_as) return;
+  if (whole_number(*arguments.ranks_as)) {
+    throw InvalidArgument("--ranks takes processes or threads; give the number of ranks with -n");
+  }
+  constexpr auto kinds = std::to_array<std::string_view>({"processes", "threads"});
+  options.threads = choose("--ranks", *arguments.ranks_as, kinds) == 1;
+  if (options.threads && !options.ranks) throw InvalidArgument("--ranks threads needs -n, to say how many");
+}
+
+tune::Workload interpret_workload(const BenchArguments& arguments) {
+  if (!arguments.collective) {
+    throw InvalidArgument(
+        fmt::format("the collective is missing; use one of {}", fmt::join(Names<Collective>::all, ", ")));
+  }
+  tune::Workload workload{.collective = parse<Collective>("the collective", *arguments.collective),
+                          .in_place = arguments.in_place};
+  if (arguments.type) workload.type = parse_with(type_aliases, "-d", *arguments.type);
+  if (arguments.op) workload.op = parse_with(op_aliases, "-o", *arguments.op);
+  if (arguments.buffers) workload.buffers = parse<tune::Buffers>("--buffers", *arguments.buffers);
+  if (!arguments.algorithm) return workload;
+  const algorithms::Algorithm& algorithm = algorithms::find(workload.collective, *arguments.algorithm);
+  workload.algorithm = algorithm.name;
+  if (algorithm.needs_symmetric) {
+    if (arguments.buffers && workload.buffers != tune::Buffers::symmetric) {
+      throw InvalidArgument(fmt::format("the algorithm {} needs --buffers symmetric", algorithm.name));
+    }
+    workload.buffers = tune::Buffers::symmetric;
+  }
+  return workload;
+}
+
+}  // namespace
+
+BenchOptions interpret(const BenchArguments& arguments) {
+  BenchOptions options{.workload = interpret_workload(arguments), .json = arguments.json};
+  Options group;
+  if (arguments.backend) group.backend = parse<Backend>("--backend", *arguments.backend);
+  // This also finds a bad setting in the environment once, before each rank would.
+  options.backend = resolve(group).backend;
+  interpret_ranks(arguments, options);
+  interpret_sizes(arguments, options);
+  return options;
+}
+
+std::vector<std::size_t> BenchOptions::sizes() const {
+  std::vector<std::size_t> all{min_bytes};
+  if (min_bytes == 0 && max_bytes >= size_of(workload.type)) all.push_back(size_of(workload.type));
+  while (all.back() != 0 && all.back() <= max_bytes / factor) all.push_back(all.back() * factor);
+  return all;
+}
+
+std::vector<std::string> BenchOptions::rank_arguments() const {
+  std::vector<std::string> words{"bench", std::string(name_of(workload.collective))};
+  const auto add = [&](const char* option, const auto& value) {
+    words.insert(words.end(), {option, fmt::to_string(value)});
+  };
+  add("--backend", name_of(backend));
+  add("-b", min_bytes);
+  add("-e", max_bytes);
+  add("-f", factor);
+  add("-d", name_of(workload.type));
+  add("-o", name_of(workload.op));
+  add("--buffers", name_of(workload.buffers));
+  if (!workload.algorithm.empty()) add("--algorithm", workload.algorithm);
+  if (workload.in_place) words.emplace_back("--in-place");
+  if (json) words.emplace_back("--json");
+  return words;
+}
+
+}  // namespace peerloom::cli

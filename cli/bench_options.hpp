@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tune/workload.hpp"
+
+namespace peerloom::cli {
+
+/// The arguments of `peerloom bench`, as they were typed.
+struct BenchArguments {
+  std::optional<std::string> collective, ranks, ranks_as, backend, min_bytes, max_bytes, factor, type, op,
+      buffers, algorithm;
+  bool in_place = false;
+  bool json = false;
+};
+
+/// What they mean.
+struct BenchOptions {
+  tune::Workload workload{};
+  Backend backend = Backend::cpu;
+  /// How many ranks to start, or nothing to join a launcher's job.
+  std::optional<int> ranks{};
+  bool threads = false;
+  std::size_t min_bytes = 16;
+  std::size_t max_bytes = std::size_t{16} << 20;
+  std::size_t factor = 16;
+  bool json = false;
+
+  /// The sizes to measure, from the smallest up. There is at least one.
+  std::vector<std::size_t> sizes() const;
+  /// The arguments that make a launched rank do its part in this run.
+  std::vector<std::string> rank_arguments() const;
+};
+
+/// Throws an `InvalidArgument` that says what would be right.
+BenchOptions interpret(const BenchArguments& arguments);
+
+}  // namespace peerloom::cli
