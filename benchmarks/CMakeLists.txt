@@ -1,0 +1,21 @@
+# The MPI program is not built here: cpu_all_reduce.py compiles it with each installation's own mpicc.
+
+add_executable(first_collective first_collective.cpp)
+target_link_libraries(first_collective PRIVATE peerloom::peerloom peerloom_warnings)
+
+# Run by hand rather than as a CMake language, so that an nvcc which refuses the host compiler cannot stop the
+# library from configuring or building. Ask for it by name: cmake --build build --target cuda_floors
+find_program(PEERLOOM_NVCC nvcc HINTS ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
+             PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)
+if(PEERLOOM_NVCC)
+  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_floors)
+  add_custom_command(
+    OUTPUT ${program}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+    COMMAND ${PEERLOOM_NVCC} -O3 -std=c++20 -gencode arch=compute_80,code=sm_80
+            -gencode arch=compute_90,code=sm_90 -gencode arch=compute_90,code=compute_90
+            ${CMAKE_CURRENT_SOURCE_DIR}/cuda_floors.cu -o ${program}
+    DEPENDS cuda_floors.cu
+    VERBATIM)
+  add_custom_target(cuda_floors DEPENDS ${program})
+endif()
