@@ -47,3 +47,5 @@ list(REMOVE_ITEM folders support project)
 foreach(folder IN LISTS folders)
   peerloom_add_tests(${folder})
 endforeach()
+
+add_subdirectory(project)

@@ -136,7 +136,9 @@ class Failing(unittest.TestCase):
     def test_peers_may_report_and_are_not_blamed(self) -> None:
         result = run(2, "[ $RANK = 1 ] && kill -9 $$; sleep 0.5; echo lost; exit 5")
         self.assertEqual((result.returncode, result.stdout), (1, "lost\n"))
-        self.assertRegex(result.stderr, r"^peerloom: rank 1 \(pid \d+\) was killed by signal 9 \(SIGKILL\)\n$")
+        self.assertRegex(
+            result.stderr, r"^peerloom: rank 1 \(pid \d+\) was killed by signal 9 \(SIGKILL\)\n$"
+        )
 
     def test_kills_a_rank_that_ignores_sigterm(self) -> None:
         result = run(2, "trap '' TERM; [ $RANK = 0 ] && exit 1; sleep 600")
@@ -194,7 +196,7 @@ class Running(unittest.TestCase):
         return self.signals()
 
     def signal_paused_launcher(self, send: Callable[[], object], expected: list[str]) -> None:
-        """While the launcher is stopped, a signal that reached the ranks directly cannot merge with its copy."""
+        """With the launcher stopped, a signal that reached the ranks directly cannot merge with its copy."""
         self.job.send_signal(signal.SIGSTOP)
         await_state("T", self.job.pid)
         send()

@@ -1,0 +1,37 @@
+# Tests that drive whole programs: the launchers, the installed package and the project's own scripts.
+add_executable(print_launch print_launch.cpp)
+target_link_libraries(print_launch PRIVATE peerloom_group)
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+
+function(peerloom_add_script_test name script)
+  if(NOT Python3_FOUND)
+    add_test(NAME ${name} COMMAND sh -c "echo Python is not installed; exit 77")
+  else()
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/${script} ${ARGN})
+  endif()
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    PEERLOOM_CLI=$<TARGET_FILE:peerloom_cli>
+    PEERLOOM_PRINT_LAUNCH=$<TARGET_FILE:print_launch>
+    PEERLOOM_EXAMPLE=$<TARGET_FILE_DIR:peerloom_cli>/example_all_reduce
+    PEERLOOM_BUILD_DIR=${PROJECT_BINARY_DIR}
+    PEERLOOM_CMAKE=${CMAKE_COMMAND}
+    CXX=${CMAKE_CXX_COMPILER}
+    "CXXFLAGS=${CMAKE_CXX_FLAGS}")
+endfunction()
+
+peerloom_add_script_test(cli.run cli/run_test.py)
+foreach(launcher peerloom open_mpi mpich)
+  peerloom_add_script_test(launchers.${launcher} project/launchers_test.py ${launcher})
+endforeach()
+peerloom_add_script_test(project.package project/package_test.py)
+peerloom_add_script_test(project.scripts project/scripts_test.py)
+
+# CTest sees one result for each executable, so the cases that those skipped are listed after its summary.
+if(Python3_FOUND)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY CONTENT [==[
+set(CTEST_CUSTOM_PRE_TEST [["@CMAKE_COMMAND@" -E rm -rf "@results@"]])
+set(CTEST_CUSTOM_POST_TEST [["@Python3_EXECUTABLE@" "@PROJECT_SOURCE_DIR@/scripts/report_skips.py" "@results@"]])
+]==])
+endif()
