@@ -103,6 +103,7 @@ Bytes output_period(DataType type, std::size_t count, int block, const Expected&
   const std::size_t first = scatters ? static_cast<std::size_t>(call.rank) * count : 0;
   std::vector<Bytes> inputs;
   std::vector<const void*> sources;
+  sources.reserve(static_cast<std::size_t>(call.ranks));
   for (int rank = 0; rank < call.ranks; ++rank) {
     sources.push_back(
         inputs.emplace_back(input_period(type, count, call.seed, rank, first, call.data)).data());
