@@ -1,0 +1,57 @@
+#include "support/fixture.hpp"
+
+#include <ostream>
+#include <thread>
+
+#include "base/names.hpp"
+
+namespace peerloom::test {
+
+std::ostream& operator<<(std::ostream& out, const Mode& mode) {
+  return out << name_of(mode.backend) << (mode.processes ? "_processes" : "_threads");
+}
+
+void RankTest::SetUp() {
+  if (on_gpu() && Device::count(Backend::cuda) == 0) {
+    ASSERT_FALSE(is_rank_process()) << "a rank cannot see the GPU that its test saw";
+    GTEST_SKIP() << "there is no CUDA device";
+  }
+  options_.backend = backend();
+  options_.timeout = std::chrono::seconds(30);
+}
+
+double RankTest::shorten_timeout() {
+  // It also bounds start-up and, on a GPU, the wait for a peer that is compiling.
+  const double seconds = on_gpu() ? 2.0 : 1.0;
+  options_.timeout = std::chrono::duration<double>(seconds);
+  return seconds;
+}
+
+Job RankTest::job(int size) const {
+  return {.size = size, .ranks_per_process = GetParam().processes ? 1 : 0, .options = options_};
+}
+
+void RankTest::launch(int size, const std::function<void(Rank&)>& body) const {
+  run_job(job(size), [&](Rank& rank) {
+    // Processes can be slow to start, above all on a GPU, and that must not count against a short timeout.
+    if (on_gpu()) Device(backend()).allocate(1);
+    rank.meet();
+    body(rank);
+  });
+}
+
+void RankTest::run(int size, const std::function<void(Group&, Rank&)>& body) const {
+  launch(size, [&](Rank& rank) {
+    Group group = rank.join();
+    body(group, rank);
+    group.close();
+  });
+}
+
+void RankTest::run(int size, const std::function<void(Group&)>& body) const {
+  run(size, [&](Group& group, Rank&) { body(group); });
+}
+
+void linger(std::chrono::milliseconds time) { std::this_thread::sleep_for(time); }
+
+}  // namespace peerloom::test

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "peerloom/group.hpp"
+#include "support/job.hpp"
+
+namespace peerloom::test {
+
+inline constexpr std::size_t kib = 1024;
+inline constexpr std::size_t mib = 1024 * kib;
+
+/// Where the ranks of a test run, and as what.
+struct Mode {
+  Backend backend;
+  bool processes;
+};
+
+/// "cpu_threads". It names the instances of a test.
+std::ostream& operator<<(std::ostream& out, const Mode& mode);
+
+inline constexpr Mode cpu_threads{Backend::cpu, false};
+inline constexpr Mode cpu_processes{Backend::cpu, true};
+inline constexpr Mode cuda_threads{Backend::cuda, false};
+inline constexpr Mode cuda_processes{Backend::cuda, true};
+
+/// Processes take a second each to start on a GPU, and then take turns on it, so most tests leave them out.
+inline constexpr std::array usual_modes{cpu_threads, cpu_processes, cuda_threads};
+inline constexpr std::array all_modes{cpu_threads, cpu_processes, cuda_threads, cuda_processes};
+inline constexpr std::array thread_modes{cpu_threads, cuda_threads};
+inline constexpr std::array process_modes{cpu_processes, cuda_processes};
+inline constexpr std::array cpu_modes{cpu_threads, cpu_processes};
+
+/// The fixture of every test that has ranks. It skips the test if the backend is CUDA and there is no GPU.
+class RankTest : public testing::TestWithParam<Mode> {
+ protected:
+  void SetUp() override;
+
+  static Backend backend() { return GetParam().backend; }
+  static bool on_gpu() { return backend() == Backend::cuda; }
+  /// What the ranks of the next job join with.
+  Options& options() { return options_; }
+  /// Sets a timeout for a test that lets it expire, and returns it in seconds.
+  double shorten_timeout();
+
+  Job job(int size) const;
+  /// Runs ranks that have yet to join a group.
+  void launch(int size, const std::function<void(Rank&)>& body) const;
+  /// Runs the ranks of a group, which must then close with no failure that it has not thrown.
+  void run(int size, const std::function<void(Group&, Rank&)>& body) const;
+  void run(int size, const std::function<void(Group&)>& body) const;
+
+ private:
+  Options options_;
+};
+
+/// Gives peers the time to get as far as they can. No test depends on its being enough.
+void linger(std::chrono::milliseconds time = std::chrono::milliseconds(50));
+
+}  // namespace peerloom::test
+
+/// Declares a suite whose tests run in each of `modes`.
+#define PEERLOOM_RANK_SUITE(Suite, modes)   \
+  using Suite = ::peerloom::test::RankTest; \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(modes), ::testing::PrintToStringParamName())
