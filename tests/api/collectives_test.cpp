@@ -1,0 +1,237 @@
+// Any call works: every rank count, size, type, operation, placement and algorithm.
+
+#include <cstdint>
+#include <vector>
+
+#include "base/names.hpp"
+#include "support/device_array.hpp"
+#include "support/fixture.hpp"
+#include "support/trial.hpp"
+
+namespace peerloom::test {
+namespace {
+
+PEERLOOM_RANK_SUITE(Basics, all_modes);
+PEERLOOM_RANK_SUITE(Collectives, usual_modes);
+PEERLOOM_RANK_SUITE(ManyRanks, cpu_modes);
+
+/// Runs the call on both kinds of memory, in place and not.
+void expect_exact_in_every_placement(Trial& trial, Call call) {
+  for (const Memory memory : memories) {
+    for (const bool in_place : {false, true}) {
+      call.in_place = in_place;
+      EXPECT_TRUE(trial.run(call.in(memory)));
+    }
+  }
+}
+
+TEST_P(Basics, SmallAndLargeCallsAreExactOnBothKindsOfMemory) {
+  run(2, [](Group& group) {
+    Trial trial(group, 4 * mib);
+    for (const Collective collective : values_of<Collective>()) {
+      for (const std::size_t count : {5, 400'001}) {
+        expect_exact_in_every_placement(trial, {.collective = collective, .count = count});
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, GiveWhatTheTextbookSays) {
+  run(3, [](Group& group) {
+    const int rank = group.rank();
+    const auto scale = static_cast<float>(rank + 1);
+    const DeviceArray<float> input(group, {scale, 10 * scale, 100 * scale});
+    const DeviceArray<float> sum(group, std::vector<float>(3));
+    const DeviceArray<float> gathered(group, std::vector<float>(9));
+    const DeviceArray<float> part(group, {0});
+    group.all_reduce(input, sum);
+    group.all_gather(input, gathered);
+    group.reduce_scatter(input, part);
+    EXPECT_EQ(sum.values(), (std::vector<float>{6, 60, 600}));
+    EXPECT_EQ(gathered.values(), (std::vector<float>{1, 10, 100, 2, 20, 200, 3, 30, 300}));
+    EXPECT_EQ(part.values()[0], (std::vector<float>{6, 60, 600}[rank]));
+  });
+}
+
+TEST_P(Collectives, AreExactOnOneToEightRanks) {
+  options().staging_bytes = mib;
+  for (int size = 1; size <= 8; ++size) {
+    run(size, [](Group& group) {
+      Trial trial(group, 2 * mib);
+      const auto ranks = static_cast<std::size_t>(group.size());
+      for (const Collective collective : values_of<Collective>()) {
+        const std::size_t beyond_staging = 300'007 / (collective == Collective::all_reduce ? 1 : ranks);
+        const std::vector<std::size_t> counts = {0, 1, ranks - 1, ranks + 1, 257, 4'099, beyond_staging};
+        for (const std::size_t count : counts) {
+          expect_exact_in_every_placement(trial, {.collective = collective, .count = count});
+        }
+      }
+    });
+  }
+}
+
+TEST_P(Collectives, EveryAlgorithmIsExactOnOneToEightRanks) {
+  options().staging_bytes = mib;
+  for (int size = 1; size <= 8; ++size) {
+    run(size, [](Group& group) {
+      Trial trial(group, 2 * mib);
+      for (Call call : calls_of_every_algorithm()) {
+        const std::size_t blocks = call.collective == Collective::all_reduce ? 1 : group.size();
+        for (const std::size_t count : std::vector<std::size_t>{0, 1, 7, 1'025, 270'001 / blocks}) {
+          call.count = count;
+          for (const bool in_place : {false, true}) {
+            call.in_place = in_place;
+            EXPECT_TRUE(trial.run(call));
+          }
+        }
+      }
+    });
+  }
+}
+
+TEST_P(Collectives, AreExactOnBothSidesOfEveryPowerOfTwo) {
+  run(2, [](Group& group) {
+    Trial trial(group, 3 * mib);
+    for (const Collective collective : values_of<Collective>()) {
+      for (std::size_t power = 2; power <= 256 * kib; power *= 2) {
+        for (const std::size_t count : {power - 1, power, power + 1}) {
+          const Call call{.collective = collective, .count = count};
+          for (const Memory memory : memories) EXPECT_TRUE(trial.run(call.in(memory)));
+        }
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, EveryTypeAndOperationIsExactOnAnyBits) {
+  run(3, [](Group& group) {
+    Trial trial(group, 64 * kib);
+    std::vector<Call> calls = calls_of_every_algorithm();
+    std::erase_if(calls, [](const Call& call) { return !reduces(call.collective); });
+    std::size_t turn = 0;
+    for (const DataType type : values_of<DataType>()) {
+      for (const Reduce op : values_of<Reduce>()) {
+        // On a GPU each combination is a kernel to compile, so there the algorithms take turns.
+        for (Call call : on_gpu() ? std::vector{calls[turn++ % calls.size()]} : calls) {
+          call.count = 1'031;
+          call.type = type;
+          call.op = op;
+          EXPECT_TRUE(trial.run(call));
+          call.data = tune::Data::any_bits;
+          EXPECT_TRUE(trial.run(call));
+        }
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, AllGatherPassesAnyBitsOfEveryTypeThrough) {
+  run(3, [](Group& group) {
+    Trial trial(group, 256 * kib);
+    for (Call call : calls_of_every_algorithm()) {
+      if (call.collective != Collective::all_gather) continue;
+      call.count = 10'007;
+      call.data = tune::Data::any_bits;
+      for (const DataType type : values_of<DataType>()) {
+        call.type = type;
+        EXPECT_TRUE(trial.run(call));
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, BuffersMayLieAtAnyOffsetAndADifferentOneOnEachRank) {
+  run(3, [](Group& group) {
+    Trial trial(group, 256 * kib);
+    const auto rank = static_cast<std::size_t>(group.rank());
+    for (Call call : calls_of_every_algorithm()) {
+      for (const DataType type : {DataType::uint8, DataType::bfloat16, DataType::float32}) {
+        call.type = type;
+        for (std::size_t shift = 0; shift <= 16; ++shift) {
+          call.count = shift % 2 == 0 ? 3 + shift : 5'003 + shift;
+          // Even at shift 0 only rank 0 is aligned, so no rank may judge alignment by its own buffers.
+          call.input.offset = shift + 5 * rank;
+          call.output.offset = 3 * shift + 64 * rank;
+          EXPECT_TRUE(trial.run(call));
+        }
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, RanksMayDifferInAllocationAndInWorkingInPlace) {
+  run(3, [](Group& group) {
+    Trial trial(group, 2 * mib);
+    for (Call call : calls_of_every_algorithm()) {
+      for (int turn = 0; turn < 3; ++turn) {
+        call.count = turn == 0 ? 11 : 100'003;
+        call.in_place = group.rank() == turn;
+        call.swapped = group.rank() == (turn + 1) % 3;
+        EXPECT_TRUE(trial.run(call.in(Memory::symmetric)));
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, InputAndOutputMayBeOfDifferentKindsOfMemory) {
+  run(3, [](Group& group) {
+    Trial trial(group, 4 * mib);
+    for (const Collective collective : values_of<Collective>()) {
+      for (const std::size_t count : {3, 300'007}) {
+        EXPECT_TRUE(trial.run({.collective = collective, .count = count, .input = {Memory::symmetric}}));
+        EXPECT_TRUE(trial.run({.collective = collective, .count = count, .output = {Memory::symmetric}}));
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, RanksMayDifferInKindOfMemoryForSmallMessages) {
+  run(3, [](Group& group) {
+    Trial trial(group, kib);
+    for (const Collective collective : values_of<Collective>()) {
+      const Call call{.collective = collective, .count = 4};
+      EXPECT_TRUE(trial.run(call.in(group.rank() == 1 ? Memory::symmetric : Memory::plain)));
+    }
+  });
+}
+
+TEST_P(Collectives, EmptyCallsNeedNoMemory) {
+  run(3, [](Group& group) {
+    std::vector<float> nothing;
+    group.all_reduce(nothing, nothing);
+    group.all_gather(nothing, nothing);
+    group.reduce_scatter(nothing, nothing);
+    EXPECT_EQ(sum_over(group, 1), 3);
+  });
+}
+
+TEST_P(Collectives, RanksMayAskForDifferentStagingAndBlockLimits) {
+  launch(3, [](Rank& rank) {
+    rank.options().staging_bytes = (3 - rank.number()) * mib + 12'345;
+    rank.options().max_blocks = 1 + (rank.number() + 2) % 3;
+    Group group = rank.join();
+    Trial trial(group, 4 * mib);
+    for (Call call : calls_of_every_algorithm()) {
+      call.count = 300'007;
+      EXPECT_TRUE(trial.run(call));
+    }
+  });
+}
+
+TEST_P(ManyRanks, SixtyFourAreExactWithEveryAlgorithm) {
+  options().staging_bytes = mib;
+  options().timeout = std::chrono::seconds(120);
+  run(64, [](Group& group) {
+    Trial trial(group, 64 * kib);
+    for (Call call : calls_of_every_algorithm()) {
+      for (const std::size_t count : {1, 203}) {
+        call.count = count;
+        EXPECT_TRUE(trial.run(call));
+      }
+    }
+    EXPECT_TRUE(trial.run({.count = 10'007}));
+  });
+}
+
+}  // namespace
+}  // namespace peerloom::test

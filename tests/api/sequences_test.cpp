@@ -1,0 +1,150 @@
+// Any call may follow any other, however far apart the ranks are, and across the wrap of the call counter.
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "api/internals.hpp"
+#include "support/device_array.hpp"
+#include "support/fixture.hpp"
+#include "support/trial.hpp"
+
+namespace peerloom::test {
+namespace {
+
+PEERLOOM_RANK_SUITE(Sequences, usual_modes);
+PEERLOOM_RANK_SUITE(CounterWrap, usual_modes);
+
+/// Draws the same calls on every rank, in places and after delays that differ between ranks.
+class RandomCalls {
+ public:
+  static constexpr std::size_t most_elements = 1 << 17;
+
+  RandomCalls(std::uint32_t seed, int rank) : shared_(seed), own_(seed + 1 + rank) {}
+
+  Call next(int ranks) {
+    Call call = algorithms_[shared_() % algorithms_.size()];
+    if (shared_() % 2 == 0) {
+      call.algorithm = {};
+      call = call.in(memories[shared_() % 2]);
+    }
+    const std::size_t limit = most_elements >> (shared_() % 18);
+    call.count = shared_() % limit / (call.collective == Collective::all_reduce ? 1 : ranks);
+    call.data = shared_() % 2 == 0 ? tune::Data::moderate : tune::Data::any_bits;
+    call.in_place = own_() % 2 == 0;
+    call.input.offset = own_() % 8;
+    call.output.offset = own_() % 8;
+    return call;
+  }
+
+  bool barrier_is_next() { return shared_() % 16 == 0; }
+
+  void maybe_delay() {
+    if (own_() % 16 == 0) std::this_thread::sleep_for(std::chrono::microseconds(own_() % 2'000));
+  }
+
+ private:
+  std::vector<Call> algorithms_ = calls_of_every_algorithm();
+  std::mt19937 shared_;
+  std::mt19937 own_;
+};
+
+/// Calls come in bursts with nothing in between, since checking one gives the peers time to catch up.
+void expect_random_calls_exact(Group& group, std::uint32_t seed, int bursts) {
+  std::deque<Trial> trials;
+  for (std::uint32_t i = 0; i < 6; ++i) {
+    trials.emplace_back(group, RandomCalls::most_elements * sizeof(float), 8 * seed + i);
+  }
+  RandomCalls random(seed, group.rank());
+  for (int burst = 0; burst < bursts; ++burst) {
+    for (Trial& trial : trials) trial.prepare(random.next(group.size()));
+    for (Trial& trial : trials) {
+      random.maybe_delay();
+      if (random.barrier_is_next()) group.barrier(group.stream());
+      trial.call(group.stream());
+    }
+    group.synchronize();
+    for (Trial& trial : trials) ASSERT_TRUE(trial.check()) << "in burst " << burst;
+  }
+}
+
+TEST_P(Sequences, RandomCallsWithRandomDelaysStayExact) {
+  options().staging_bytes = mib;
+  for (const int size : {2, 3, 8}) {
+    run(size, [](Group& group) { expect_random_calls_exact(group, 100 * group.size(), 60); });
+  }
+}
+
+TEST_P(Sequences, ThousandsOfCallsEachFeedTheNext) {
+  run(3, [](Group& group) {
+    const DeviceArray<std::uint32_t> data(group, std::vector<std::uint32_t>(9, 1));
+    std::uint32_t expected = 1;
+    for (int i = 0; i < 3'000; ++i) {
+      if (i % 500 == group.rank()) linger(std::chrono::milliseconds(5));
+      group.all_reduce(data, data, Reduce::sum, {.stream = group.stream()});
+      expected *= 3;
+    }
+    group.synchronize();
+    EXPECT_EQ(data.values(), std::vector<std::uint32_t>(9, expected));
+  });
+}
+
+TEST_P(Sequences, ARankMayRunAheadThroughEmptyCalls) {
+  run(3, [](Group& group) {
+    Trial trial(group, kib);
+    EXPECT_TRUE(trial.run({.count = 0}));
+    if (group.rank() == 1) linger(std::chrono::milliseconds(300));
+    for (int i = 0; i < 1'000; ++i) trial.call(group.stream());
+    EXPECT_TRUE(trial.run({.count = 5}));
+  });
+}
+
+constexpr std::uint32_t last_call = std::numeric_limits<std::uint32_t>::max();
+
+TEST_P(CounterWrap, RandomCallsStayExactAcrossIt) {
+  options().staging_bytes = mib;
+  run(3, [](Group& group) {
+    // Signed arithmetic would go wrong at the first, and unsigned at the second.
+    for (const std::uint32_t wrap : {last_call / 2, last_call}) {
+      Internals::engine(group).skip_to_call(wrap - 40);
+      expect_random_calls_exact(group, 7, 15);
+    }
+  });
+}
+
+/// Leaves large packet messages of early calls where tiny ones do not reach, and sends large ones again when
+/// the same numbers come round. A rank that took the old packets for new would not wait for the late one.
+void expect_old_packets_ignored(Group& group, Call call, std::uint32_t large_from) {
+  Trial trial(group, 64 * kib);
+  const auto run_calls = [&](std::size_t count, std::uint32_t calls) {
+    call.count = count;
+    for (std::uint32_t i = 0; i < calls; ++i) {
+      trial.prepare(call);
+      if (count > 1 && group.rank() == 1) linger(std::chrono::milliseconds(3));
+      trial.call();
+      EXPECT_TRUE(trial.check());
+    }
+  };
+  run_calls(1, 1);
+  Internals::engine(group).skip_to_call(30);
+  run_calls(1'000, 2);
+  Internals::engine(group).skip_to_call(last_call - 3);
+  run_calls(1, 4 + large_from);
+  run_calls(1'000, 2);
+}
+
+TEST_P(CounterWrap, PacketsFromBeforeItAreNotTakenForNew) {
+  for (const Call& call : calls_of_every_algorithm()) {
+    if (!call.algorithm.ends_with("packets")) continue;
+    // Only the first large calls after the wrap can meet old packets, and the numbering may slip by a few.
+    for (std::uint32_t large_from = 27; large_from <= 33; large_from += 2) {
+      run(2, [&](Group& group) { expect_old_packets_ignored(group, call, large_from); });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace peerloom::test
