@@ -46,6 +46,9 @@ class Mpi:
             environment = {
                 "OMPI_ALLOW_RUN_AS_ROOT": "1",
                 "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+                # One host needs no network, and probing for one prints warnings.
+                "OMPI_MCA_btl": "^tcp",
+                "OMPI_MCA_osc": "sm",
                 # It counts the machine's cores, not the two that it is given here.
                 "OMPI_MCA_mpi_yield_when_idle": str(int(ranks > 2)),
             }
@@ -68,11 +71,10 @@ def installations(prefixes: Sequence[Path]) -> list[tuple[str, str]]:
 
 def build(compiler: str, launcher: str, benchmark: Path) -> Mpi:
     source = Path(__file__).with_name("mpi_all_reduce.c")
+    libraries = Path(compiler).parent.parent / "lib"
+    command = [compiler, "-O2", str(source), "-o", str(benchmark), f"-Wl,-rpath,{libraries}"]
     # A wrapper may remember a compiler that only the machine it was packaged on had.
-    c_compiler = os.environ.get("CC", "cc")
-    output_of(
-        [compiler, "-O2", str(source), "-o", str(benchmark)], {"OMPI_CC": c_compiler, "MPICH_CC": c_compiler}
-    )
+    output_of(command, dict.fromkeys(("OMPI_CC", "MPICH_CC"), os.environ.get("CC", "cc")))
     about = output_of([launcher, "--version"])
     version = re.search(r"\d+\.\d+(\.\d+)?", about)
     family = "Open MPI" if re.search(r"Open ?(MPI|RTE)", about) else "MPICH"
