@@ -10,7 +10,6 @@ import functools
 import hashlib
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -20,7 +19,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "peerloom-dev" / "tidy"
-CUDA_ONLY = re.compile(r"\b(__device__|__global__|threadIdx)\b")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def digest(path: Path) -> str:
 
 @functools.cache
 def standard_library_flags(compiler: str) -> list[str]:
-    """Clang would take the newest GCC's standard library, which may not be the build's, or not be installed."""
+    """Clang would take the newest GCC's standard library, which may not be the build's, or be absent."""
     libgcc = subprocess.check_output([compiler, "-print-libgcc-file-name"], text=True).strip()
     return [f"--gcc-install-dir={Path(libgcc).parent}"] if libgcc.endswith("libgcc.a") else []
 
@@ -90,8 +88,7 @@ class Tidy:
 
 def needs_more_than_a_compiler(unit: Unit) -> bool:
     """Whether a file that the build leaves out needs CUDA, or a library that is not installed."""
-    ours = [path for path in unit.inputs or [] if path.is_relative_to(ROOT)]
-    return not ours or any(CUDA_ONLY.search(path.read_text()) for path in ours)
+    return unit.inputs is None or unit.path.is_relative_to(ROOT / "include/peerloom/device")
 
 
 def main(version: str, build: Path, files: list[Path]) -> int:
