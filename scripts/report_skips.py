@@ -17,7 +17,7 @@ def main(folder: Path) -> None:
                 reason = re.sub(r"^.*:\d+\s*", "", skip.get("message", ""), count=1)
                 skips[report.stem, " ".join(reason.split()) or "no reason given"] += 1
     if cases:
-        print(f"GoogleTest: {cases - skips.total()} cases ran, {skips.total()} skipped")
+        print(f"Within those tests, {cases - skips.total()} cases ran, {skips.total()} skipped")
     for (executable, reason), count in skips.items():
         print(f"  {count} skipped in {executable}: {reason}")
 

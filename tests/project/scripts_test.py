@@ -73,7 +73,9 @@ class Skips(unittest.TestCase):
         result = run_script(
             "report_skips.py", {"api.xml": f"<testsuites><testcase/>{2 * skipped}</testsuites>"}
         )
-        self.assertEqual(result.stdout, "GoogleTest: 1 cases ran, 2 skipped\n  2 skipped in api: no GPU\n")
+        self.assertEqual(
+            result.stdout, "Within those tests, 1 cases ran, 2 skipped\n  2 skipped in api: no GPU\n"
+        )
 
 
 class Dependencies(unittest.TestCase):
