@@ -93,15 +93,21 @@ TEST_P(Containment, AProgramThatARankStartsInheritsNothingOfTheGroup) {
   });
 }
 
-/// While rank 0 waits for rank 1, a stranger claims to be it. The real one comes once the stranger has
-/// failed.
+/// While rank 0 waits for rank 1, a stranger claims to be it, again and again. The real one comes once the
+/// stranger has failed the first time.
 void expect_stranger_kept_out(Rank& rank, const std::function<void(const Options&)>& intrude) {
   if (rank.number() == 2) {
-    rank.options().timeout = std::chrono::milliseconds(200);
-    return intrude(rank.options());
+    rank.options().timeout = std::chrono::milliseconds(100);
+    EXPECT_TRUE(eventually([&] {
+      intrude(rank.options());
+      rank.post(Event::ready);
+      return rank.posted(Event::done);
+    }));
+    return;
   }
-  if (rank.number() == 1) rank.await_end(2);
+  if (rank.number() == 1) rank.await(Event::ready);
   Group group = Group::from_id(rank.id(), rank.number(), 2, rank.options());
+  rank.post(Event::done);
   EXPECT_EQ(sum_over(group, 1), 2);
 }
 
