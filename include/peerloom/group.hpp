@@ -91,7 +91,8 @@ class PEERLOOM_API Group {
   void get(View to, ConstView from, int peer, std::optional<Stream> stream = {});
   /// Updates a peer's word, any `std::uint64_t` of symmetric memory. A rank that sees the update also
   /// sees what this rank wrote before it.
-  void signal(std::uint64_t* word, Signal op, std::uint64_t value, int peer, std::optional<Stream> stream = {});
+  void signal(std::uint64_t* word, Signal op, std::uint64_t value, int peer,
+              std::optional<Stream> stream = {});
   /// `put`, then `signal`.
   void put_signal(View to, ConstView from, std::uint64_t* word, Signal op, std::uint64_t value, int peer,
                   std::optional<Stream> stream = {});
@@ -128,7 +129,6 @@ class PEERLOOM_API Group {
   friend struct Internals;
   struct State;
   explicit Group(std::unique_ptr<State> state);
-  State& state() const;
 
   std::unique_ptr<State> state_;
 };

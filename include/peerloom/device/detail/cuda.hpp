@@ -1,0 +1,136 @@
+#pragma once
+
+// The primitives that each backend provides. All PTX is in this file.
+// Every ordered access is at system scope, since a peer may be on another GPU.
+
+#include "peerloom/device/detail/layout.hpp"
+
+/// Two blocks of the largest size fit on a multiprocessor, so that two groups can share one.
+#define PEERLOOM_KERNEL extern "C" __global__ __launch_bounds__(peerloom::device::most_threads, 2)
+#define PEERLOOM_PARAMETER const __grid_constant__
+#define PEERLOOM_INLINE __device__ __forceinline__
+#define PEERLOOM_COLD inline __device__ __noinline__
+
+namespace peerloom::device {
+
+struct alignas(16) Vector {
+  u64 low;
+  u64 high;
+};
+
+PEERLOOM_INLINE u32 thread_index() { return threadIdx.x; }
+PEERLOOM_INLINE u32 thread_count() { return blockDim.x; }
+PEERLOOM_INLINE u32 block_index() { return blockIdx.x; }
+PEERLOOM_INLINE u32 block_count() { return gridDim.x; }
+
+PEERLOOM_INLINE void block_barrier() { __syncthreads(); }
+/// A barrier that also says whether `mine` is true in any thread.
+PEERLOOM_INLINE bool block_any(bool mine) { return __syncthreads_or(mine) != 0; }
+
+/// `Count` values that the threads of a block share.
+template <class T, int Count>
+PEERLOOM_INLINE T* block_storage() {
+  __shared__ T storage[Count];
+  return storage;
+}
+
+PEERLOOM_INLINE u64 now_ns() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+PEERLOOM_INLINE void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+
+PEERLOOM_INLINE u64 load_relaxed(const u64* at) {
+  u64 value;
+  asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  return value;
+}
+
+PEERLOOM_INLINE u64 load_acquire(const u64* at) {
+  u64 value;
+  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  return value;
+}
+
+PEERLOOM_INLINE void store_relaxed(u64* at, u64 value) {
+  asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
+PEERLOOM_INLINE void store_release(u64* at, u64 value) {
+  asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
+PEERLOOM_INLINE void add_release(u64* at, u64 value) {
+  asm volatile("red.release.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
+// For words that only this rank's own kernels touch.
+PEERLOOM_INLINE u64 fetch_or(u64* at, u64 bits) { return atomicOr(at, bits); }
+PEERLOOM_INLINE u64 fetch_add(u64* at, u64 value) { return atomicAdd(at, value); }
+
+/// Each 8-byte half is atomic; the two together need not be.
+PEERLOOM_INLINE Vector load_relaxed(const Vector* at) {
+  Vector value;
+  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(at)
+               : "memory");
+  return value;
+}
+
+PEERLOOM_INLINE void store_relaxed(Vector* at, Vector value) {
+  asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(value.low), "l"(value.high)
+               : "memory");
+}
+
+/// An ordinary access to data that is used once.
+template <class Unit>
+PEERLOOM_INLINE Unit load(const char* at) {
+  __builtin_assume(__isGlobal(at));
+  return *reinterpret_cast<const Unit*>(at);
+}
+
+template <>
+PEERLOOM_INLINE Vector load<Vector>(const char* at) {
+  Vector value;
+  asm volatile("ld.global.L1::no_allocate.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(at)
+               : "memory");
+  return value;
+}
+
+template <class Unit>
+PEERLOOM_INLINE void store(char* at, Unit value) {
+  __builtin_assume(__isGlobal(at));
+  *reinterpret_cast<Unit*>(at) = value;
+}
+
+PEERLOOM_INLINE void store(char* at, Vector value) {
+  asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(value.low), "l"(value.high) : "memory");
+}
+
+template <class To, class From>
+PEERLOOM_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+PEERLOOM_INLINE float half_to_float(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+/// Rounds to nearest even.
+PEERLOOM_INLINE unsigned short float_to_half(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+}  // namespace peerloom::device

@@ -1,0 +1,138 @@
+#pragma once
+
+// The arithmetic of reductions, bit for bit that of the CPU backend.
+
+#include "peerloom/device/detail/cuda.hpp"
+
+namespace peerloom::device {
+
+// An element type says how its `Bits` widen to the `Value` that is accumulated, and narrow again.
+
+template <class BitsType, class ValueType, BitsType Nan>
+struct Float {
+  using Bits = BitsType;
+  using Value = ValueType;
+  static PEERLOOM_INLINE Value widen(Bits bits) { return bit_cast<Value>(bits); }
+  static PEERLOOM_INLINE Bits narrow(Value value) { return value != value ? Nan : bit_cast<Bits>(value); }
+
+  static PEERLOOM_INLINE Value sum(Value a, Value b) { return a + b; }
+  static PEERLOOM_INLINE Value product(Value a, Value b) { return a * b; }
+  // Equal values differ at most in the sign of zero, which their bits settle. A NaN in `b` wins by default.
+  static PEERLOOM_INLINE Value min(Value a, Value b) {
+    return a < b || a != a ? a : a == b ? bit_cast<Value>(bit_cast<Bits>(a) | bit_cast<Bits>(b)) : b;
+  }
+  static PEERLOOM_INLINE Value max(Value a, Value b) {
+    return a > b || a != a ? a : a == b ? bit_cast<Value>(bit_cast<Bits>(a) & bit_cast<Bits>(b)) : b;
+  }
+};
+
+using float64 = Float<u64, double, 0x7ff8000000000000>;
+using float32 = Float<u32, float, 0x7fc00000>;
+
+struct float16 : float32 {
+  using Bits = unsigned short;
+  static PEERLOOM_INLINE float widen(Bits bits) { return half_to_float(bits); }
+  static PEERLOOM_INLINE Bits narrow(float value) {
+    return value != value ? Bits{0x7e00} : float_to_half(value);
+  }
+};
+
+struct bfloat16 : float32 {
+  using Bits = unsigned short;
+  static PEERLOOM_INLINE float widen(Bits bits) { return bit_cast<float>(u32{bits} << 16); }
+  static PEERLOOM_INLINE Bits narrow(float value) {
+    const u32 bits = bit_cast<u32>(value);
+    return static_cast<Bits>(value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  }
+};
+
+template <class BitsType, class ValueType>
+struct Integer {
+  using Bits = BitsType;
+  using Value = ValueType;
+  static PEERLOOM_INLINE Value widen(Bits bits) { return static_cast<Value>(bits); }
+  static PEERLOOM_INLINE Bits narrow(Value value) { return static_cast<Bits>(value); }
+
+  // Unsigned, so that overflow wraps.
+  static PEERLOOM_INLINE Value sum(Value a, Value b) { return static_cast<Value>(narrow(a) + narrow(b)); }
+  static PEERLOOM_INLINE Value product(Value a, Value b) { return static_cast<Value>(narrow(a) * narrow(b)); }
+  static PEERLOOM_INLINE Value min(Value a, Value b) { return a < b ? a : b; }
+  static PEERLOOM_INLINE Value max(Value a, Value b) { return a > b ? a : b; }
+};
+
+using int8 = Integer<unsigned char, signed char>;
+using uint8 = Integer<unsigned char, unsigned char>;
+using int32 = Integer<u32, int>;
+using uint32 = Integer<u32, u32>;
+using int64 = Integer<u64, long long>;
+using uint64 = Integer<u64, u64>;
+
+enum class Op { copy, sum, product, min, max };
+
+/// What a step does to its sources. It divides the result unless `Divisor` is 1.
+template <class ElementType, Op Operation, int Divisor = 1>
+struct Action {
+  using Element = ElementType;
+  static constexpr Op op = Operation;
+  static constexpr int divisor = Divisor;
+};
+
+/// Combines the sources of one access, a `Unit` that holds whole elements, from left to right.
+template <class Action, class Unit>
+class Accumulator {
+  using Element = typename Action::Element;
+  using Bits = typename Element::Bits;
+  using Value = typename Element::Value;
+  static constexpr int lanes = sizeof(Unit) / sizeof(Bits);
+
+  struct Lanes {
+    Bits bits[lanes];
+  };
+
+ public:
+  PEERLOOM_INLINE void take(Unit unit, bool first) {
+    if constexpr (Action::op == Op::copy) {
+      copied_ = unit;
+    } else {
+      const auto source = bit_cast<Lanes>(unit);
+#pragma unroll
+      for (int i = 0; i < lanes; ++i) {
+        const Value value = Element::widen(source.bits[i]);
+        values_[i] = first ? value : combine(values_[i], value);
+      }
+    }
+  }
+
+  PEERLOOM_INLINE Unit result() const {
+    if constexpr (Action::op == Op::copy) {
+      return copied_;
+    } else {
+      Lanes rounded;
+#pragma unroll
+      for (int i = 0; i < lanes; ++i) {
+        constexpr auto divisor = static_cast<Value>(Action::divisor);
+        rounded.bits[i] =
+            Element::narrow(Action::divisor == 1 ? values_[i] : static_cast<Value>(values_[i] / divisor));
+      }
+      return bit_cast<Unit>(rounded);
+    }
+  }
+
+ private:
+  static PEERLOOM_INLINE Value combine(Value a, Value b) {
+    if constexpr (Action::op == Op::sum) {
+      return Element::sum(a, b);
+    } else if constexpr (Action::op == Op::product) {
+      return Element::product(a, b);
+    } else if constexpr (Action::op == Op::min) {
+      return Element::min(a, b);
+    } else {
+      return Element::max(a, b);
+    }
+  }
+
+  Value values_[lanes];
+  Unit copied_;
+};
+
+}  // namespace peerloom::device

@@ -1,0 +1,127 @@
+#pragma once
+
+// What the host and the library's kernels must agree on. Both compile this file, so it includes nothing,
+// as do all device headers: a standard header would multiply the time that a compilation takes.
+//
+// NOLINTBEGIN(modernize-avoid-c-arrays): there is no std::array here
+
+namespace peerloom::device {
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+inline constexpr int most_ranks = 64;
+inline constexpr int most_threads = 512;
+inline constexpr int warp_threads = 32;
+inline constexpr int most_blocks = 1024;
+
+/// A packet is 16 bytes: two 8-byte words, each with 4 bytes of payload and the call's number.
+inline constexpr u32 packet_payload = 8;
+inline constexpr u32 packet_bytes = 16;
+
+/// Byte offsets in a rank's arena. Calls alternate between its two halves, and each half holds, in order:
+/// a header from each peer, flags, packets, and scratch.
+namespace arena {
+
+/// One word per block: the number of the last call, and the bits below.
+inline constexpr u64 counters = 0;
+inline constexpr u64 running = 1ULL << 32;
+inline constexpr u64 given_up = 1ULL << 33;
+/// Set by the one thread that may write the mailbox's fault.
+inline constexpr u64 fault_claim = counters + 8ULL * most_blocks;
+/// Counts finished blocks in the last calls before the wrap.
+inline constexpr u64 scrub_count = fault_claim + 8;
+inline constexpr u64 halves = 16384;
+
+/// A header is four packets: the two words that describe the call, and the sender's input and output.
+inline constexpr u64 header_bytes = 128;
+inline constexpr u64 flags = header_bytes * most_ranks;
+inline constexpr u64 flag_count = 32768;
+inline constexpr u64 packets = flags + 8 * flag_count;
+inline constexpr u64 packet_area = 4 << 20;
+inline constexpr u64 scratch = packets + packet_area;
+
+}  // namespace arena
+
+/// Why a kernel gave up.
+struct Fault {
+  enum Kind : u32 { none, mismatch, timeout, left, overlap, signal_timeout, signal_abandoned };
+
+  Kind kind;
+  int peer;
+  /// The ranks whose header has not come.
+  u64 absent;
+  /// For a signal: how the word is compared, and with what.
+  u64 call[2];
+  u64 peers_call[2];
+};
+
+/// Host memory, which kernels touch only after they have waited for a while.
+struct Mailbox {
+  /// Written by the host: nonzero once the group has failed.
+  u64 abort;
+  /// Written by the host: the ranks that have closed the group.
+  u64 left;
+  u64 timeout_ns;
+  /// Written by a kernel, after `fault`.
+  u64 faulted;
+  Fault fault;
+};
+
+/// Who a kernel runs for.
+struct Identity {
+  char* arena;
+  Mailbox* mailbox;
+  int rank;
+  int ranks;
+};
+
+/// One launch of a plan.
+struct Launch {
+  Identity self;
+  u64 call[2];
+  char* input;
+  char* output;
+  u64 block_bytes;
+  u64 chunk_bytes;
+  /// Where in each chunk this launch starts.
+  u64 begin;
+  u64 half_bytes;
+  u32 piece;
+  u32 rounds;
+  /// The most blocks that any launch of this group has.
+  u32 counters;
+};
+
+/// After the launch come every rank's arena and, for a plan that touches peers' buffers, where each
+/// peer reaches this rank's input, and then its output.
+template <int Addresses>
+struct Arguments {
+  Launch launch;
+  char* addresses[Addresses];
+};
+
+/// A one-sided call: copy, then signal; or wait.
+struct Transfer {
+  /// What a block copies at a time.
+  static constexpr u64 piece = 64 << 10;
+
+  enum Action : u32 { none, set, add, wait };
+  /// The outcomes of comparing the word with the value, one bit each.
+  enum Outcome : u32 { less = 1, equal = 2, greater = 4 };
+
+  Identity self;
+  char* to;
+  char* from;
+  u64 bytes;
+  u64* word;
+  u64 value;
+  Action action;
+  /// The outcomes that end a wait, and the `Compare` that stands for them, for a fault's message.
+  u32 accepted;
+  u32 compare;
+};
+
+}  // namespace peerloom::device
+
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,119 @@
+#pragma once
+
+// Copies and reductions of plain memory.
+
+#include "peerloom/device/detail/element.hpp"
+
+namespace peerloom::device {
+
+/// The start of a piece of a chunk.
+struct Place {
+  char* at;
+  bool packed = false;
+};
+
+template <int Sources, int Destinations>
+struct Move {
+  Place from[Sources];
+  Place to[Destinations];
+  u32 bytes;
+};
+
+/// A thread's position among those that share a move.
+struct Share {
+  u32 index;
+  u32 count;
+};
+
+/// How many loads a thread has in flight at most. More would not fit its registers.
+inline constexpr int loads_in_flight = 8;
+
+PEERLOOM_INLINE u32 low_bits(const char* address) { return static_cast<u32>(reinterpret_cast<u64>(address)); }
+
+/// Moves `Depth` units, `stride` bytes apart, with their loads ahead of any store.
+template <class Action, class Unit, int Depth, int S, int D>
+PEERLOOM_INLINE void move_units(const Move<S, D>& move, u32 offset, u32 stride) {
+  constexpr int batch = S < loads_in_flight ? S : loads_in_flight;
+  Accumulator<Action, Unit> total;
+  Unit results[Depth];
+#pragma unroll
+  for (int first = 0; first < S; first += batch) {
+    Unit units[Depth][batch];
+#pragma unroll
+    for (int k = 0; k < Depth; ++k) {
+#pragma unroll
+      for (int s = first; s < first + batch && s < S; ++s) {
+        units[k][s - first] = load<Unit>(move.from[s].at + offset + k * stride);
+      }
+    }
+    static_assert(Depth == 1 || S == batch, "one accumulator serves");
+#pragma unroll
+    for (int k = 0; k < Depth; ++k) {
+#pragma unroll
+      for (int s = first; s < first + batch && s < S; ++s) total.take(units[k][s - first], s == 0);
+      results[k] = total.result();
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < Depth; ++k) {
+#pragma unroll
+    for (int d = 0; d < D; ++d) {
+      // In a call in place, a peer may be reading the chunk that would be copied onto itself.
+      if (Action::op != Op::copy || move.to[d].at != move.from[0].at) {
+        store(move.to[d].at + offset + k * stride, results[k]);
+      }
+    }
+  }
+}
+
+template <class Action, class Unit, int S, int D>
+PEERLOOM_INLINE void move_range(const Move<S, D>& move, u32 begin, u32 end, Share share) {
+  constexpr int depth = S <= 2 ? 4 : S <= 4 ? 2 : 1;
+  const u32 stride = share.count * sizeof(Unit);
+  u32 offset = begin + share.index * sizeof(Unit);
+  if constexpr (depth > 1) {
+#pragma unroll 1
+    for (; offset + (depth - 1) * stride < end; offset += depth * stride) {
+      move_units<Action, Unit, depth>(move, offset, stride);
+    }
+  }
+#pragma unroll 1
+  for (; offset < end; offset += stride) move_units<Action, Unit, 1>(move, offset, stride);
+}
+
+/// Uses 16-byte accesses wherever all operands reach that alignment together, and single elements elsewhere.
+template <class Action, int S, int D>
+PEERLOOM_INLINE void move_plain(const Move<S, D>& move, Share share) {
+  const u32 first = low_bits(move.from[0].at);
+  u32 skew = 0;
+#pragma unroll
+  for (int s = 1; s < S; ++s) skew |= low_bits(move.from[s].at) ^ first;
+#pragma unroll
+  for (int d = 0; d < D; ++d) skew |= low_bits(move.to[d].at) ^ first;
+
+  const u32 lead = (0U - first) % sizeof(Vector);
+  const u32 begin = skew % sizeof(Vector) != 0 || lead > move.bytes ? move.bytes : lead;
+  const u32 end = move.bytes - (move.bytes - begin) % sizeof(Vector);
+  move_range<Action, Vector>(move, begin, end, share);
+  if (end - begin == move.bytes) return;
+#pragma unroll 1
+  for (int side = 0; side < 2; ++side) {
+    move_range<Action, typename Action::Element::Bits>(move, side == 0 ? 0 : end,
+                                                       side == 0 ? begin : move.bytes, share);
+  }
+}
+
+/// Runs independent moves at once, each on its share of the block's warps.
+template <class Action, int S, int D, int Count>
+PEERLOOM_INLINE void move_plain(const Move<S, D> (&moves)[Count]) {
+  const u32 threads = thread_count() / warp_threads / Count * warp_threads;
+  const u32 mine = Count == 1 ? 0 : thread_index() / threads;
+  Move<S, D> move = moves[0];
+#pragma unroll
+  for (int i = 1; i < Count; ++i) {
+    if (mine == i) move = moves[i];
+  }
+  if (mine < Count) move_plain<Action>(move, {thread_index() - mine * threads, threads});
+}
+
+}  // namespace peerloom::device

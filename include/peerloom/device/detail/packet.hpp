@@ -1,0 +1,145 @@
+#pragma once
+
+// Copies and reductions whose operands may be packets. Any payload is allowed: the call's number has a
+// place of its own in each word, so data is never taken for it.
+
+#include "peerloom/device/detail/move.hpp"
+
+namespace peerloom::device {
+
+PEERLOOM_INLINE Vector pack(u64 payload, u32 call) {
+  const u64 flag = u64{call} << 32;
+  return {flag | static_cast<u32>(payload), flag | payload >> 32};
+}
+
+PEERLOOM_INLINE bool has_arrived(Vector packet, u32 call) {
+  return ((static_cast<u32>(packet.low >> 32) ^ call) | (static_cast<u32>(packet.high >> 32) ^ call)) == 0;
+}
+
+PEERLOOM_INLINE u64 payload_of(Vector packet) { return packet.high << 32 | static_cast<u32>(packet.low); }
+
+template <class Bits>
+PEERLOOM_COLD u64 load_ragged(const char* at, u32 left) {
+  u64 payload = 0;
+#pragma unroll
+  for (u32 i = 0; i < packet_payload; i += sizeof(Bits)) {
+    if (i < left) payload |= u64{load<Bits>(at + i)} << 8 * i;
+  }
+  return payload;
+}
+
+template <class Bits>
+PEERLOOM_COLD void store_ragged(char* at, u32 left, u64 payload) {
+#pragma unroll
+  for (u32 i = 0; i < packet_payload; i += sizeof(Bits)) {
+    if (i < left) store(at + i, static_cast<Bits>(payload >> 8 * i));
+  }
+}
+
+/// A packet's worth of plain memory, of which `left` bytes may be touched.
+template <class Bits>
+PEERLOOM_INLINE u64 load_payload(const char* at, u32 left) {
+  return left >= packet_payload && low_bits(at) % packet_payload == 0 ? load<u64>(at)
+                                                                      : load_ragged<Bits>(at, left);
+}
+
+template <class Bits>
+PEERLOOM_INLINE void store_payload(char* at, u32 left, u64 payload) {
+  if (left >= packet_payload && low_bits(at) % packet_payload == 0) {
+    store(at, payload);
+  } else {
+    store_ragged<Bits>(at, left, payload);
+  }
+}
+
+PEERLOOM_INLINE Vector* packet_at(Place place, u32 offset) {
+  return reinterpret_cast<Vector*>(place.at + offset * (packet_bytes / packet_payload));
+}
+
+/// Reads sources [first, first + Batch) of each move at `offset`. All packets are polled together, so
+/// that they cost one trip to memory and not one each.
+template <class Bits, int Batch, class Waiter, int S, int D, int Count>
+PEERLOOM_INLINE bool gather_payloads(const Move<S, D> (&moves)[Count], int first, u32 offset, Waiter& waiter,
+                                     u64 (&payloads)[Count][Batch]) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+#pragma unroll
+    for (int s = first; s < first + Batch && s < S; ++s) {
+      const Place from = moves[i].from[s];
+      if (!from.packed && offset < moves[i].bytes) {
+        payloads[i][s - first] = load_payload<Bits>(from.at + offset, moves[i].bytes - offset);
+      }
+    }
+  }
+  Vector packets[Count][Batch];
+  const bool arrived = waiter.await(-1, [&] {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+#pragma unroll
+      for (int s = first; s < first + Batch && s < S; ++s) {
+        const bool due = moves[i].from[s].packed && offset < moves[i].bytes;
+        packets[i][s - first] =
+            due ? load_relaxed(packet_at(moves[i].from[s], offset)) : pack(0, waiter.call());
+      }
+    }
+    bool all = true;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+#pragma unroll
+      for (int s = first; s < first + Batch && s < S; ++s)
+        all &= has_arrived(packets[i][s - first], waiter.call());
+    }
+    return all;
+  });
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+#pragma unroll
+    for (int s = first; s < first + Batch && s < S; ++s) {
+      if (moves[i].from[s].packed) payloads[i][s - first] = payload_of(packets[i][s - first]);
+    }
+  }
+  return arrived;
+}
+
+/// Runs independent moves at once. A thread has the same offsets in every move of a plan, so moves need
+/// no barrier between them. A thread that has given up stores nothing that a peer could take for a result.
+template <class Action, class Waiter, int S, int D, int Count>
+PEERLOOM_INLINE void move_packets(const Move<S, D> (&moves)[Count], Waiter& waiter) {
+  using Bits = typename Action::Element::Bits;
+  constexpr int batch = S < loads_in_flight ? S : loads_in_flight;
+  u32 longest = 0;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) longest = moves[i].bytes > longest ? moves[i].bytes : longest;
+
+#pragma unroll 1
+  for (u32 offset = thread_index() * packet_payload; offset < longest;
+       offset += thread_count() * packet_payload) {
+    Accumulator<Action, u64> totals[Count];
+#pragma unroll
+    for (int first = 0; first < S; first += batch) {
+      u64 payloads[Count][batch] = {};
+      if (!gather_payloads<Bits>(moves, first, offset, waiter, payloads)) return;
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+#pragma unroll
+        for (int s = first; s < first + batch && s < S; ++s) totals[i].take(payloads[i][s - first], s == 0);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if (offset >= moves[i].bytes) continue;
+      const u64 result = totals[i].result();
+#pragma unroll
+      for (int d = 0; d < D; ++d) {
+        const Place to = moves[i].to[d];
+        if (to.packed) {
+          store_relaxed(packet_at(to, offset), pack(result, waiter.call()));
+        } else if (Action::op != Op::copy || to.at != moves[i].from[0].at) {
+          store_payload<Bits>(to.at + offset, moves[i].bytes - offset, result);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace peerloom::device

@@ -1,0 +1,63 @@
+#pragma once
+
+// The kernel behind put, get, signal and wait_signal.
+
+#include "peerloom/device/detail/wait.hpp"
+
+namespace peerloom::device {
+
+PEERLOOM_INLINE void copy_bytes(const Transfer& transfer) {
+  constexpr u64 piece = Transfer::piece;
+  const Share share{thread_index(), thread_count()};
+  for (u64 offset = block_index() * piece; offset < transfer.bytes; offset += block_count() * piece) {
+    const u64 left = transfer.bytes - offset;
+    const Move<1, 1> move{
+        {{transfer.from + offset}}, {{transfer.to + offset}}, static_cast<u32>(left < piece ? left : piece)};
+    if ((low_bits(transfer.from) | low_bits(transfer.to) | move.bytes) % sizeof(u32) == 0) {
+      move_plain<Action<uint32, Op::copy>>(move, share);
+    } else {
+      move_plain<Action<uint8, Op::copy>>(move, share);
+    }
+  }
+}
+
+PEERLOOM_INLINE void wait_signal(const Transfer& transfer) {
+  const Identity& self = transfer.self;
+  const auto ready = [&] {
+    const u64 word = load_acquire(transfer.word);  // Pairs with the releases in `run_transfer`.
+    const u32 outcome = word < transfer.value    ? Transfer::less
+                        : word == transfer.value ? Transfer::equal
+                                                 : Transfer::greater;
+    return (outcome & transfer.accepted) != 0;
+  };
+  const bool came = await(ready, [&](u64 since) {
+    if (has_failed(self)) return true;
+    const u64 peers = ~0ULL >> (most_ranks - self.ranks) & ~(1ULL << self.rank);
+    const bool abandoned = peers != 0 && load_acquire(&self.mailbox->left) == peers && !ready();
+    if (!abandoned && !is_overdue(self, since)) return false;
+    report(self, {abandoned ? Fault::signal_abandoned : Fault::signal_timeout,
+                  -1,
+                  0,
+                  {transfer.compare, transfer.value},
+                  {}});
+    return true;
+  });
+  // Keeps later collectives from passing on the data that never came.
+  for (int block = 0; !came && block < most_blocks; ++block)
+    fetch_or(arena_word(self, arena::counters) + block, arena::given_up);
+}
+
+/// A launch that signals has one block.
+PEERLOOM_KERNEL void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
+  // What follows a wait that gave up must not pass its data on as good.
+  u64* given_up = arena_word(transfer.self, arena::fault_claim);
+  if (block_any(load_relaxed(given_up) != 0)) return;
+  copy_bytes(transfer);
+  block_barrier();
+  if (thread_index() != 0) return;
+  if (transfer.action == Transfer::set) store_release(transfer.word, transfer.value);
+  if (transfer.action == Transfer::add) add_release(transfer.word, transfer.value);
+  if (transfer.action == Transfer::wait) wait_signal(transfer);
+}
+
+}  // namespace peerloom::device

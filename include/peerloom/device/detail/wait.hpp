@@ -1,0 +1,89 @@
+#pragma once
+
+// Waits that always end. They never trap: a thread that gives up says why in the mailbox, and returns.
+
+#include "peerloom/device/detail/packet.hpp"
+
+namespace peerloom::device {
+
+/// Returns whether `ready()` came true. Now and then it asks `hopeless(start of the wait)`.
+template <class Ready, class Hopeless>
+PEERLOOM_INLINE bool await(Ready&& ready, Hopeless&& hopeless) {
+  // About half a millisecond: a look at the mailbox crosses the bus to the host.
+  constexpr u32 spins_per_look = 2048;
+  u64 since = 0;
+#pragma unroll 1
+  for (u32 spins = 1; !ready(); ++spins) {
+    if (spins % spins_per_look == 0) [[unlikely]] {
+      if (since == 0) since = now_ns();
+      if (hopeless(since)) return false;
+    }
+  }
+  return true;
+}
+
+PEERLOOM_INLINE u64* arena_word(const Identity& self, u64 offset) {
+  return reinterpret_cast<u64*>(self.arena + offset);
+}
+
+/// The first fault of a rank is the one that the host hears of.
+PEERLOOM_INLINE void report(const Identity& self, const Fault& fault) {
+  if (fetch_or(arena_word(self, arena::fault_claim), 1) != 0) return;
+  self.mailbox->fault = fault;
+  store_release(&self.mailbox->faulted, 1);  // Pairs with the host's load in `DeviceHealth::poll`.
+}
+
+PEERLOOM_INLINE bool has_failed(const Identity& self) {
+  return load_relaxed(arena_word(self, arena::fault_claim)) != 0 || load_relaxed(&self.mailbox->abort) != 0;
+}
+
+PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since) {
+  // Signed, since the driver may set the clock back.
+  return static_cast<long long>(now_ns() - since) >=
+         static_cast<long long>(load_relaxed(&self.mailbox->timeout_ns));
+}
+
+PEERLOOM_INLINE u64 half_offset(const Launch& launch, u32 call) {
+  return arena::halves + (call & 1) * launch.half_bytes;
+}
+
+/// The header that `sender` writes into an arena.
+PEERLOOM_INLINE Vector* header_in(char* arena_start, const Launch& launch, u32 call, int sender) {
+  return reinterpret_cast<Vector*>(arena_start + half_offset(launch, call) + sender * arena::header_bytes);
+}
+
+PEERLOOM_COLD void report_call(const Launch& launch, Fault::Kind kind, int peer, u64 absent = 0,
+                               u64 first = 0, u64 second = 0) {
+  report(launch.self, {kind, peer, absent, {launch.call[0], launch.call[1]}, {first, second}});
+}
+
+/// Whether a wait within a call can no longer end well. `due` is the rank that it waits for, or -1.
+PEERLOOM_COLD bool is_hopeless(const Launch& launch, u32 call, int due, u64 since) {
+  const Identity& self = launch.self;
+  if (has_failed(self)) return true;
+  // Before the headers: a rank that has left has sent all that it ever will.
+  const u64 left = load_acquire(&self.mailbox->left);
+  u64 absent = 0;
+#pragma unroll 1
+  for (int peer = 0; peer < self.ranks; ++peer) {
+    if (peer == self.rank) continue;
+    const Vector* header = header_in(self.arena, launch, call, peer);
+    const Vector first = load_relaxed(header);
+    const Vector second = load_relaxed(header + 1);
+    if (!has_arrived(first, call) || !has_arrived(second, call)) {
+      absent |= 1ULL << peer;
+      if ((left >> peer & 1) == 0) continue;
+      report_call(launch, Fault::left, peer);
+      return true;
+    }
+    if (payload_of(first) != launch.call[0] || payload_of(second) != launch.call[1]) {
+      report_call(launch, Fault::mismatch, peer, 0, payload_of(first), payload_of(second));
+      return true;
+    }
+  }
+  if (!is_overdue(self, since)) return false;
+  report_call(launch, Fault::timeout, due, absent);
+  return true;
+}
+
+}  // namespace peerloom::device

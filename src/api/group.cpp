@@ -1,0 +1,176 @@
+#include "peerloom/group.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "api/internals.hpp"
+#include "api/state.hpp"
+#include "group/environment.hpp"
+#include "group/id.hpp"
+#include "ops/one_sided.hpp"
+#include "peerloom/store.hpp"
+
+namespace peerloom {
+namespace {
+
+ops::Engine& engine_of(const Group& group) { return Internals::engine(group); }
+
+}  // namespace
+
+Group::Group(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Group Group::from_environment(const Options& options) {
+  Settings settings = resolve(options);
+  const group::Launch launch = group::read_launch();
+  const group::Position position{.rank = launch.rank, .size = launch.size, .local_rank = launch.local_rank};
+  position.check();
+  auto engine = std::make_unique<ops::Engine>(group::id_of_job(launch.job), position, std::move(settings));
+  return Group(std::make_unique<State>(std::move(engine)));
+}
+
+Group Group::from_id(const Id& id, int rank, int size, const Options& options) {
+  const group::Position position{.rank = rank, .size = size, .local_rank = rank};
+  position.check();
+  return Group(std::make_unique<State>(std::make_unique<ops::Engine>(id, position, resolve(options))));
+}
+
+Group Group::from_store(Store& store, int rank, int size, const Options& options) {
+  const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(resolve(options).timeout);
+  group::Position{.rank = rank, .size = size}.check();
+  Id id = Id::create();
+  const std::string text =
+      store.broadcast(rank, std::string(reinterpret_cast<const char*>(&id), sizeof id), timeout);
+  if (text.size() != sizeof id) {
+    throw InvalidArgument(
+        fmt::format("the store returned {} bytes for a value of {}: it must keep any bytes, zeros too",
+                    text.size(), sizeof id));
+  }
+  std::memcpy(id.bytes.data(), text.data(), sizeof id);
+  return from_id(id, rank, size, options);
+}
+
+Group::Group(Group&& other) noexcept = default;
+
+Group& Group::operator=(Group&& other) noexcept {
+  Group taken(std::move(other));
+  std::swap(state_, taken.state_);
+  return *this;
+}
+
+Group::~Group() {
+  if (!state_) return;
+  const LogLevel level = state_->engine->member().settings().log;
+  const int own_rank = rank();
+  try {
+    close();
+  } catch (const std::exception& error) {
+    log(level, LogLevel::warning, own_rank, error.what());
+  }
+}
+
+void Group::close() {
+  std::unique_ptr<State> closing = std::move(state_);
+  if (!closing) return;
+  group::Member& member = closing->engine->member();
+  if (member.forked()) {
+    // The threads, the device and the seat are the parent's.
+    std::ignore = closing.release();
+    return;
+  }
+  closing->engine->finish();
+  if (member.failed_unnoticed()) member.check();
+}
+
+ops::Engine& Internals::engine(const Group& group) {
+  if (!group.state_) [[unlikely]] {
+    throw InvalidArgument("the group has been closed, or moved from");
+  }
+  return *group.state_->engine;
+}
+
+int Group::rank() const { return engine_of(*this).rank(); }
+int Group::size() const { return engine_of(*this).size(); }
+Device Group::device() const {
+  return Device(engine_of(*this).device().backend(), engine_of(*this).device().index());
+}
+Stream Group::stream() const { return engine_of(*this).stream(); }
+
+std::optional<Group> Group::split(int color, int key) {
+  auto subgroup = engine_of(*this).split(color, key);
+  if (!subgroup) return std::nullopt;
+  return Group(std::make_unique<State>(std::move(subgroup)));
+}
+
+Window Group::allocate_bytes(std::size_t bytes) {
+  return Window(std::make_shared<Window::State>(engine_of(*this).allocate(bytes)));
+}
+
+Window Group::rendezvous(void* data, std::size_t bytes) {
+  return Window(std::make_shared<Window::State>(engine_of(*this).rendezvous(data, bytes)));
+}
+
+void Group::copy(View to, ConstView from, std::optional<Stream> stream) {
+  engine_of(*this).copy(to, from, stream);
+}
+
+void Group::put(View to, ConstView from, int peer, std::optional<Stream> stream) {
+  engine_of(*this).one_sided().put(to, from, std::nullopt, peer, stream);
+}
+
+void Group::get(View to, ConstView from, int peer, std::optional<Stream> stream) {
+  engine_of(*this).one_sided().get(to, from, peer, stream);
+}
+
+void Group::signal(std::uint64_t* word, Signal op, std::uint64_t value, int peer,
+                   std::optional<Stream> stream) {
+  engine_of(*this).one_sided().signal({word, op, value}, peer, stream);
+}
+
+void Group::put_signal(View to, ConstView from, std::uint64_t* word, Signal op, std::uint64_t value, int peer,
+                       std::optional<Stream> stream) {
+  engine_of(*this).one_sided().put(to, from, ops::OneSided::Update{word, op, value}, peer, stream);
+}
+
+void Group::wait_signal(const std::uint64_t* word, Compare compare, std::uint64_t value,
+                        std::optional<Stream> stream) {
+  engine_of(*this).one_sided().wait_signal({word, compare, value}, stream);
+}
+
+void Group::barrier(std::optional<Stream> stream) { engine_of(*this).barrier(stream); }
+
+void Group::all_reduce(ConstView input, View output, Reduce op, const CallOptions& options) {
+  engine_of(*this).run({Collective::all_reduce, input, output, op, options.stream, options.algorithm});
+}
+
+void Group::all_gather(ConstView input, View output, const CallOptions& options) {
+  engine_of(*this).run(
+      {Collective::all_gather, input, output, Reduce::sum, options.stream, options.algorithm});
+}
+
+void Group::reduce_scatter(ConstView input, View output, Reduce op, const CallOptions& options) {
+  engine_of(*this).run({Collective::reduce_scatter, input, output, op, options.stream, options.algorithm});
+}
+
+void Group::synchronize() { engine_of(*this).synchronize(); }
+void Group::synchronize(Stream stream) { engine_of(*this).synchronize(stream); }
+
+Status Group::status() const {
+  Status status;
+  try {
+    if (!engine_of(*this).member().forked()) engine_of(*this).poll();
+    engine_of(*this).member().check();
+  } catch (const GroupFailure&) {
+    status.error_ = std::current_exception();
+  }
+  return status;
+}
+
+void Group::abort(std::string_view reason) {
+  group::Member& member = engine_of(*this).member();
+  if (member.forked()) member.check();
+  member.fail({group::Failure::Kind::aborted, fmt::format("rank {} aborted the group: {}", rank(), reason)});
+  member.mark_noticed();
+}
+
+}  // namespace peerloom

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/engine.hpp"
+#include "peerloom/group.hpp"
+
+namespace peerloom {
+
+/// The way behind a `Group`, for the project's own command and tests.
+struct Internals {
+  static bool is_open(const Group& group) { return group.state_ != nullptr; }
+  /// Throws `InvalidArgument` unless the group is open.
+  static ops::Engine& engine(const Group& group);
+};
+
+}  // namespace peerloom

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backend/cuda/driver.hpp"
+#include "backend/device.hpp"
+
+namespace peerloom::backend::cuda {
+
+/// The memory of one GPU, through the virtual-memory API. None of its calls waits for a running kernel.
+class Allocator {
+ public:
+  Allocator(Handle context, int device) : context_(context), device_(device) {}
+
+  std::size_t free_bytes() const;
+  std::shared_ptr<Memory> allocate(std::size_t bytes) const;
+  std::shared_ptr<Memory> import(const Descriptor& descriptor, std::size_t bytes) const;
+  void admit(const Memory& memory) const;
+  std::shared_ptr<void> host_page();
+
+ private:
+  Handle context_;
+  int device_;
+  std::mutex pages_mutex_;
+  std::vector<void*> spare_pages_;
+};
+
+}  // namespace peerloom::backend::cuda

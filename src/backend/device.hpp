@@ -1,0 +1,134 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "peerloom/types.hpp"
+
+namespace peerloom::backend {
+
+/// The base of what owns a resource of a device, and is neither copied nor moved.
+class Resource {
+ public:
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+};
+
+/// A mapping of memory that other processes can map too.
+class Memory : public Resource {
+ public:
+  virtual std::span<std::byte> bytes() const = 0;
+  /// A descriptor for `Device::import`. Only the process that allocated the memory can make one.
+  virtual Descriptor share() const = 0;
+};
+
+/// A stream that the library owns.
+class Queue : public Resource {
+ public:
+  virtual Stream stream() const = 0;
+};
+
+/// A point in a stream. One that was never recorded counts as reached.
+class Event : public Resource {
+ public:
+  virtual void record(Stream stream) = 0;
+  /// Makes later work on `stream` wait for this point.
+  virtual void hold(Stream stream) = 0;
+  virtual bool reached() = 0;
+  virtual void synchronize() = 0;
+};
+
+/// Captured work, ready to be replayed.
+class Graph : public Resource {
+ public:
+  virtual void launch(Stream stream) = 0;
+};
+
+/// A kernel of a loaded binary, valid until the process ends.
+struct Kernel {
+  void* native = nullptr;
+};
+
+struct Grid {
+  int blocks = 1;
+  int threads = 1;
+};
+
+class Accelerator;
+
+/// What the library needs of any device. Every function may be called from any thread.
+class Device : public Resource {
+ public:
+  using Identity = std::array<std::byte, 16>;
+
+  virtual Backend backend() const = 0;
+  virtual int index() const = 0;
+  virtual std::string name() const = 0;
+  /// The same in every process of a host, however each numbers its devices.
+  virtual Identity identity() const = 0;
+  /// Null for the CPU.
+  virtual Accelerator* accelerator() = 0;
+
+  virtual std::size_t free_bytes() = 0;
+  /// Throws `OutOfMemory`. The size is rounded up to whole pages.
+  virtual std::shared_ptr<Memory> allocate(std::size_t bytes) = 0;
+  virtual std::shared_ptr<Memory> import(const Descriptor& descriptor, std::size_t bytes) = 0;
+  /// Lets this device address memory that another device of this process allocated.
+  virtual void admit(const Memory& memory) = 0;
+
+  /// The stream does not wait for the default stream. On the CPU, work is done when it is enqueued.
+  virtual std::unique_ptr<Queue> create_queue() = 0;
+  virtual void synchronize(Stream stream) = 0;
+  /// Either side may be on the host.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  /// Zeroes memory that `allocate` has just returned.
+  virtual void clear_new(const Memory& memory, Stream stream) = 0;
+};
+
+/// A device that runs kernels.
+class Accelerator : public Device {
+ public:
+  static constexpr std::size_t host_page_bytes = 4096;
+
+  Accelerator* accelerator() final { return this; }
+
+  /// What to compile for, such as "sm_90".
+  virtual std::string target() const = 0;
+  virtual int compute_units() const = 0;
+  /// Whether kernels can use this address.
+  virtual bool reaches(const void* address) = 0;
+  /// A zeroed page of the host's memory, which kernels reach at the same address.
+  virtual std::shared_ptr<void> host_page() = 0;
+
+  /// Waits for every running kernel of this process, and holds up every launch meanwhile.
+  virtual Kernel load(const std::string& binary, const char* name) = 0;
+  /// Passes the kernel's one parameter by value.
+  virtual void launch(Kernel kernel, Grid grid, const void* parameter, Stream stream) = 0;
+
+  virtual std::unique_ptr<Event> create_event() = 0;
+  /// Unlike its handle, never reused. The stream must not be capturing.
+  virtual std::uint64_t stream_id(Stream stream) = 0;
+  /// Makes `stream` wait for what the default stream holds now.
+  virtual void follow_default_stream(Stream stream) = 0;
+
+  /// Names the capture that `stream` is in, or is 0.
+  virtual std::uint64_t capture_id(Stream stream) = 0;
+  /// Captures what `enqueue` puts on `stream`.
+  virtual std::unique_ptr<Graph> capture(Stream stream, const std::function<void()>& enqueue) = 0;
+};
+
+/// How many devices the backend has, at least 1. Throws `Unavailable` with the reason if it has none.
+int device_count(Backend backend);
+
+/// Devices stay open until the process ends. Throws `Unavailable`.
+Device& open(Backend backend, int index);
+
+}  // namespace peerloom::backend

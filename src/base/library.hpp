@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace peerloom {
+
+/// A shared library that is loaded at run time, and stays loaded.
+class Library {
+ public:
+  /// Loads the first of `paths` that loads. Throws an `Unavailable` that names `what` and gives `advice`.
+  Library(std::string_view what, std::span<const std::string> paths, std::string_view advice);
+
+  /// Throws `Unavailable` if the library is too old to have the symbol.
+  void* find(const char* symbol) const;
+
+ private:
+  std::string what_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace peerloom

@@ -1,0 +1,104 @@
+#include "base/settings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#include "base/names.hpp"
+#include "base/text.hpp"
+
+namespace peerloom {
+namespace {
+
+constexpr Variable backend_variable{"PEERLOOM_BACKEND", "cpu", "where ranks compute"};
+constexpr Variable heap_variable{"PEERLOOM_HEAP", "native", "where symmetric memory comes from"};
+constexpr Variable timeout_variable{"PEERLOOM_TIMEOUT", "600", "seconds that a wait for a peer may last"};
+constexpr Variable log_variable{"PEERLOOM_LOG", "warning", "what is written to standard error"};
+
+std::mutex environment_mutex;
+
+std::string value_of(const Variable& variable) {
+  return read_variable(variable.name).value_or(std::string(variable.fallback));
+}
+
+template <class Enum>
+Enum choice(std::optional<Enum> given, const Variable& variable) {
+  if (!given) return parse<Enum>(variable.name, value_of(variable));
+  if (!is_named(*given)) {
+    throw InvalidArgument(
+        fmt::format("the option for {} has no value {}", variable.name, static_cast<int>(*given)));
+  }
+  return *given;
+}
+
+double seconds_from_environment() {
+  const std::string text = value_of(timeout_variable);
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  const std::string_view unit = trim(end);
+  if (error != std::errc() || !(unit.empty() || unit == "s") || !(seconds > 0)) {
+    throw InvalidArgument(fmt::format("{}: {} is not a positive number of seconds, such as 30 or 0.5",
+                                      timeout_variable.name, quote(text)));
+  }
+  return seconds;
+}
+
+std::chrono::nanoseconds timeout(const Options& options) {
+  const double seconds = options.timeout ? options.timeout->count() : seconds_from_environment();
+  if (!(seconds > 0)) throw InvalidArgument(fmt::format("the timeout must be positive, not {} s", seconds));
+  constexpr double decades = 1e9;  // Keeps deadlines clear of overflow.
+  return std::chrono::ceil<std::chrono::nanoseconds>(
+      std::chrono::duration<double>(std::min(seconds, decades)));
+}
+
+}  // namespace
+
+Settings resolve(const Options& options) {
+  if (options.staging_bytes && *options.staging_bytes < std::size_t{1} << 20) {
+    throw InvalidArgument(
+        fmt::format("staging_bytes must be at least 1 MiB, not {}", *options.staging_bytes));
+  }
+  if (options.max_blocks && *options.max_blocks < 1) {
+    throw InvalidArgument(fmt::format("max_blocks must be at least 1, not {}", *options.max_blocks));
+  }
+  if (options.device && *options.device < 0) {
+    throw InvalidArgument(fmt::format("device must be 0 or more, not {}", *options.device));
+  }
+  return {.backend = choice(options.backend, backend_variable),
+          .heap = choice(options.heap, heap_variable),
+          .timeout = timeout(options),
+          .log = choice(options.log, log_variable),
+          .device = options.device,
+          .staging_bytes = options.staging_bytes,
+          .max_blocks = options.max_blocks,
+          .on_failure = options.on_failure};
+}
+
+std::span<const Variable> variables() {
+  static constexpr std::array all{backend_variable, heap_variable, timeout_variable, log_variable};
+  return all;
+}
+
+std::optional<std::string> read_variable(const char* name) {
+  const std::scoped_lock lock(environment_mutex);
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): under the lock
+  if (value == nullptr || trim(value).empty()) return std::nullopt;
+  return std::string(trim(value));
+}
+
+void default_variable(const char* name, const char* value) {
+  const std::scoped_lock lock(environment_mutex);
+  ::setenv(name, value, 0);  // NOLINT(concurrency-mt-unsafe): under the lock
+}
+
+void log(LogLevel wanted, LogLevel level, int rank, std::string_view message) {
+  if (level > wanted) return;
+  std::fputs(fmt::format("peerloom: rank {}: {}\n", rank, message).c_str(), stderr);
+}
+
+}  // namespace peerloom

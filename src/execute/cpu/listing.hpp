@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan/plan.hpp"
+
+namespace peerloom::execute::cpu {
+
+struct Operand {
+  plan::Buffer buffer = plan::Buffer::input;
+  int rank = 0;
+  /// For input and output, the block and the part of it. Otherwise 0 and the chunk.
+  std::uint32_t block = 0;
+  std::uint32_t index = 0;
+};
+
+struct Instruction {
+  enum class Kind : std::uint8_t {
+    copy,
+    reduce,
+    signal,
+    wait,
+    /// Waits for the headers of the flags' peers.
+    hear,
+  };
+
+  Kind kind = Kind::copy;
+  bool completes = false;
+  std::uint32_t stage = 0;
+  std::uint32_t distance = 0;
+  /// The part of a block whose length a copy or reduce has.
+  std::uint32_t part = 0;
+  std::vector<Operand> sources{};
+  std::vector<Operand> destinations{};
+  /// The destinations that are packets, which are not in the list above.
+  std::vector<Operand> packets{};
+  std::vector<plan::Flag> flags{};
+};
+
+/// One rank's share of a plan as a flat list, with all workers folded into one.
+struct Listing {
+  Listing(const plan::Plan& plan, int rank);
+
+  /// The peers that get a header: those that touch this rank's buffers, and those that the plan alone
+  /// would never let hear from it.
+  std::vector<int> greeted;
+  std::vector<Instruction> instructions;
+  /// The peers of the second kind, seen from here. Their headers are awaited last.
+  std::vector<int> unheard;
+  std::uint32_t last_stage = 0;
+};
+
+}  // namespace peerloom::execute::cpu

@@ -1,0 +1,274 @@
+#include "execute/device/emit.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "base/names.hpp"
+#include "execute/device/formula.hpp"
+#include "plan/chunks.hpp"
+
+namespace peerloom::execute {
+namespace {
+
+using plan::Buffer;
+using plan::Chunk;
+using plan::Plan;
+using plan::Step;
+
+/// What the device header can hold in registers, and in one wait or signal.
+constexpr std::size_t most_sources_at_once = 8;
+constexpr std::size_t most_flags_at_once = 64;
+
+const char* accessor(Buffer buffer) {
+  return std::array{"input", "output", "scratch", "packets"}.at(static_cast<std::size_t>(buffer));
+}
+
+bool same_shape(const Step& a, const Step& b) {
+  return a.kind == b.kind && a.worker == b.worker && a.stage == b.stage && a.completes == b.completes &&
+         a.distance == b.distance && a.sources.size() == b.sources.size() &&
+         a.destinations.size() == b.destinations.size() && a.flags.size() == b.flags.size();
+}
+
+bool has_packets(const std::vector<Chunk>& chunks) {
+  return std::ranges::count(chunks, Buffer::packets, &Chunk::buffer) != 0;
+}
+
+/// Whether two moves may run at once, even in place, with neither waiting on the other's account.
+bool independent(const Plan& plan, const Step& a, const Step& b) {
+  const auto storage = [&](const Chunk& chunk) {
+    return input_under(chunk, plan.collective, plan.split).value_or(chunk);
+  };
+  const auto clash = [&](const std::vector<Chunk>& written, const std::vector<Chunk>& used) {
+    return std::ranges::any_of(written, [&](const Chunk& chunk) {
+      const auto same = [&](const Chunk& other) { return storage(chunk) == storage(other); };
+      return std::ranges::any_of(used, same);
+    });
+  };
+  const bool receives = has_packets(a.sources) || has_packets(b.sources);
+  const bool sends = has_packets(a.destinations) || has_packets(b.destinations);
+  return !(receives && sends) && !clash(a.destinations, b.sources) && !clash(b.destinations, a.sources) &&
+         !clash(a.destinations, b.destinations);
+}
+
+/// Writes the steps of a set of ranks as one text. `fits` turns false if they have none in common.
+class Writer {
+ public:
+  Writer(const Plan& plan, std::vector<int> ranks) : plan_(plan), ranks_(std::move(ranks)) {
+    for (const int rank : ranks_)
+      fits_ = fits_ && std::ranges::equal(steps(rank), steps(ranks_.front()), same_shape);
+  }
+
+  std::optional<std::string> body() {
+    std::string text;
+    for (int worker = 0; fits_ && worker < plan_.workers; ++worker) {
+      text += plan_.workers == 1
+                  ? loop(worker, "  ")
+                  : fmt::format("  if (w.index() == {}) {{\n{}  }}\n", worker, loop(worker, "    "));
+    }
+    return fits_ ? std::optional(text) : std::nullopt;
+  }
+
+ private:
+  const std::vector<Step>& steps(int rank) const { return plan_.steps[static_cast<std::size_t>(rank)]; }
+  const std::vector<Step>& shapes() const { return steps(ranks_.front()); }
+
+  std::string loop(int worker, const std::string& indent) {
+    // A plan with packets has a single round, and so needs no loop.
+    const bool once = plan_.packet_chunks != 0;
+    const std::string inner = once ? indent : indent + "    ";
+    std::string text;
+    int stage = -1;
+    int last_stage = 0;
+    for (std::size_t at = 0; at < shapes().size();) {
+      const Step& step = shapes()[at];
+      const std::size_t count = batch_from(at);
+      if (step.worker == worker) {
+        if (!once && step.stage != stage) {
+          text += fmt::format("{}{}  if (w.at(t, {})) {{\n", stage < 0 ? "" : indent + "  }\n", indent,
+                              step.stage);
+          stage = step.stage;
+          last_stage = std::max(last_stage, stage);
+        }
+        text += plan::moves_data(step) ? moves(at, count, inner) : flags(at, inner);
+      }
+      at += count;
+    }
+    if (stage < 0) return text;
+    return fmt::format("{0}for (u32 t = 0; w.goes_on(t, {1}); ++t) {{\n{2}{0}  }}\n{0}}}\n", indent,
+                       last_stage, text);
+  }
+
+  /// How many steps from `first` on are moves that can be issued together.
+  std::size_t batch_from(std::size_t first) const {
+    const Step& shape = shapes()[first];
+    std::size_t count = 1;
+    const auto joins = [&](int rank) {
+      const Step& next = steps(rank)[first + count];
+      const auto batch = std::span(steps(rank)).subspan(first, count);
+      return same_shape(shape, next) &&
+             std::ranges::all_of(batch, [&](const Step& step) { return independent(plan_, step, next); });
+    };
+    while (plan::moves_data(shape) && first + count < shapes().size() &&
+           (count + 1) * shape.sources.size() <= most_sources_at_once && std::ranges::all_of(ranks_, joins)) {
+      ++count;
+    }
+    return count;
+  }
+
+  std::string moves(std::size_t first, std::size_t count, const std::string& indent) {
+    const Step& shape = shapes()[first];
+    const char* verb = shape.kind == Step::Kind::copy ? "copy" : shape.completes ? "reduce" : "combine";
+    std::string text =
+        fmt::format("{}w.{}<{}, {}>({{\n", indent, verb, shape.sources.size(), shape.destinations.size());
+    for (std::size_t at = first; at < first + count; ++at) {
+      const std::string extent = require(number([&](int rank) { return steps(rank)[at].extent.index; }));
+      const std::string sources = places(at, &Step::sources, indent + "    ");
+      const std::string destinations = places(at, &Step::destinations, indent + "    ");
+      const std::string gap = sources.size() + destinations.size() > 70 ? "\n" + indent + "   " : " ";
+      text += fmt::format("{0}  {{{{{1}}},{2}{{{3}}},{2}w.bytes({4})}},\n", indent, sources, gap,
+                          destinations, extent);
+    }
+    return text + indent + "});\n";
+  }
+
+  std::string places(std::size_t at, std::vector<Chunk> Step::*side, const std::string& indent) {
+    std::vector<std::string> texts;
+    for (std::size_t i = 0; i < (shapes()[at].*side).size(); ++i) {
+      texts.push_back(place([&](int rank) { return (steps(rank)[at].*side)[i]; }));
+    }
+    return fmt::to_string(fmt::join(texts, texts.size() > 2 ? ",\n" + indent : ", "));
+  }
+
+  std::string flags(std::size_t at, const std::string& indent) {
+    const Step& shape = shapes()[at];
+    std::string text;
+    std::vector<std::string> list;
+    for (std::size_t i = 0; i < shape.flags.size(); ++i) {
+      list.push_back(fmt::format("{{{}, {}}}",
+                                 require(number([&](int rank) { return steps(rank)[at].flags[i].peer; })),
+                                 require(number([&](int rank) { return steps(rank)[at].flags[i].index; }))));
+      if (list.size() < most_flags_at_once && i + 1 < shape.flags.size()) continue;
+      text +=
+          fmt::format("{}w.{}({{{}}}{});\n", indent, shape.kind == Step::Kind::signal ? "signal" : "wait",
+                      fmt::join(list, ", "), shape.distance == 0 ? "" : fmt::format(", {}", shape.distance));
+      list.clear();
+    }
+    return text;
+  }
+
+  /// One rank may differ from the rest, as it does in a reduction in rank order when its own turn comes.
+  std::string place(const std::function<Chunk(int)>& chunk_of) {
+    if (const auto text = common_place(chunk_of, -1)) return *text;
+    for (const int odd : ranks_) {
+      if (const auto others = common_place(chunk_of, odd)) {
+        const Chunk own = chunk_of(odd);
+        const auto peer = own.rank == odd ? "" : fmt::format("{}, ", own.rank);
+        return fmt::format("rank == {} ? w.{}({}{}) : {}", odd, accessor(own.buffer), peer, own.index,
+                           *others);
+      }
+    }
+    return require(std::nullopt);
+  }
+
+  std::optional<std::string> common_place(const std::function<Chunk(int)>& chunk_of, int except) const {
+    const Buffer buffer = chunk_of(ranks_.front() == except ? ranks_.back() : ranks_.front()).buffer;
+    bool own = true;
+    for (const int rank : ranks_) {
+      if (rank == except) continue;
+      if (chunk_of(rank).buffer != buffer) return std::nullopt;
+      own = own && chunk_of(rank).rank == rank;
+    }
+    const auto peer = number([&](int rank) { return chunk_of(rank).rank; }, except);
+    const auto index = number([&](int rank) { return chunk_of(rank).index; }, except);
+    if (!peer || !index) return std::nullopt;
+    return fmt::format("w.{}({}{})", accessor(buffer), own ? "" : *peer + ", ", *index);
+  }
+
+  std::optional<std::string> number(const std::function<int(int)>& value_of, int except = -1) const {
+    std::vector<std::optional<int>> values(plan_.steps.size());
+    for (const int rank : ranks_) {
+      if (rank != except) values[static_cast<std::size_t>(rank)] = value_of(rank);
+    }
+    return fit_formula(values);
+  }
+
+  std::string require(const std::optional<std::string>& text) {
+    fits_ = fits_ && text;
+    return text.value_or("");
+  }
+
+  const Plan& plan_;
+  std::vector<int> ranks_;
+  bool fits_ = true;
+};
+
+/// Types that only differ in arithmetic that the plan does not do share a kernel.
+DataType kernel_type(const Plan& plan, DataType type) {
+  if (reduces(plan.collective)) return type;
+  switch (size_of(type)) {
+    case 1: return DataType::uint8;
+    case 2: return DataType::bfloat16;
+    case 4: return DataType::uint32;
+    default: return DataType::uint64;
+  }
+}
+
+constexpr const char* frame = R"(#include "peerloom/device/detail/worker.hpp"
+
+using namespace peerloom::device;
+
+struct Plan {{
+  using Element = {type};
+  static constexpr Op op = Op::{op};
+  static constexpr int divisor = {divisor};
+  static constexpr int ranks = {ranks}, workers = {workers}, split = {split};
+  static constexpr int scratch_chunks = {scratch}, depth = {depth}, flags = {flags};
+  static constexpr bool packets = {packets}, direct = {direct};
+}};
+
+PEERLOOM_KERNEL void {name}(PEERLOOM_PARAMETER Worker<Plan>::Parameter parameter) {{
+  Worker<Plan> w(parameter);
+  [[maybe_unused]] const int rank = w.rank();
+{body}  w.finish();
+}}
+)";
+
+}  // namespace
+
+bool is_direct(const Plan& plan) {
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    const auto peers = [rank](const Chunk& chunk) {
+      return plan::is_callers(chunk.buffer) && chunk.rank != rank;
+    };
+    for (const Step& step : plan.steps[static_cast<std::size_t>(rank)]) {
+      if (std::ranges::any_of(step.sources, peers) || std::ranges::any_of(step.destinations, peers))
+        return true;
+    }
+  }
+  return false;
+}
+
+std::string emit_kernel(const Plan& plan, int rank, DataType type, Reduce op) {
+  std::vector<int> everyone(plan.steps.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  auto body = Writer(plan, everyone).body();
+  if (!body) body = Writer(plan, {rank}).body();
+
+  using fmt::arg;
+  const bool average = op == Reduce::average;
+  return fmt::format(
+      frame, arg("type", name_of(kernel_type(plan, type))), arg("op", name_of(average ? Reduce::sum : op)),
+      arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()), arg("workers", plan.workers),
+      arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
+      arg("flags", plan.flags), arg("packets", plan.packet_chunks != 0), arg("direct", is_direct(plan)),
+      arg("name", plan_kernel_name), arg("body", body.value_or("")));
+}
+
+}  // namespace peerloom::execute

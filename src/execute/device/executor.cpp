@@ -1,0 +1,129 @@
+#include "execute/executor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "execute/device/emit.hpp"
+#include "execute/device/routine.hpp"
+
+namespace peerloom::execute {
+namespace {
+
+/// The outcomes of a comparison that meet the condition.
+device::u32 accepted_by(Compare compare) {
+  const Condition against_one{.compare = compare, .value = 1};
+  device::u32 outcomes = 0;
+  if (against_one.holds_for(0)) outcomes |= device::Transfer::less;
+  if (against_one.holds_for(1)) outcomes |= device::Transfer::equal;
+  if (against_one.holds_for(2)) outcomes |= device::Transfer::greater;
+  return outcomes;
+}
+
+device::u64* word_at(const std::uint64_t* word) {
+  return reinterpret_cast<device::u64*>(const_cast<std::uint64_t*>(word));
+}
+
+class DeviceExecutor final : public Executor {
+ public:
+  // One-sided calls cannot meet their peers first, so their kernel is loaded now.
+  DeviceExecutor(group::Member& member, group::SymmetricHeap& heap, backend::Accelerator& accelerator,
+                 Stream own_stream)
+      : station_(member, heap, accelerator, own_stream),
+        own_stream_(own_stream),
+        transfer_kernel_(
+            station_.load(transfer_source, transfer_kernel_name, {.kind = group::Call::Kind::start})) {}
+
+  std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) override {
+    return make_device_routine(station_, plan, call);
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> given) override {
+    // Not through the lane: a copy of pageable memory blocks until the stream gets to it.
+    const Stream stream = given.value_or(own_stream_);
+    if (!given) station_.accelerator.follow_default_stream(stream);
+    station_.accelerator.copy(to, from, bytes, stream);
+    if (given) return;
+    station_.accelerator.synchronize(stream);
+    station_.check();
+  }
+
+  void transfer(const Transfer& transfer, std::optional<Stream> given) override {
+    device::Transfer parameter{};
+    parameter.self = station_.identity();
+    parameter.to = static_cast<char*>(transfer.to);
+    parameter.from = static_cast<char*>(const_cast<void*>(transfer.from));
+    parameter.bytes = transfer.bytes;
+    parameter.word = word_at(transfer.word);
+    parameter.value = transfer.value;
+    const std::size_t blocks = std::min(divide_up(transfer.bytes, device::Transfer::piece), station_.blocks);
+    station_.enqueue(given, Lane::Order::stream, [&](Stream stream) {
+      // The end of a launch is what tells that all of several blocks are done.
+      if (blocks > 1) {
+        launch(parameter, {static_cast<int>(blocks), device::most_threads}, stream);
+        if (transfer.word == nullptr) return;
+        parameter.bytes = 0;
+      }
+      if (transfer.word != nullptr)
+        parameter.action = transfer.op == Signal::set ? device::Transfer::set : device::Transfer::add;
+      launch(parameter, {1, parameter.bytes == 0 ? device::warp_threads : device::most_threads}, stream);
+    });
+  }
+
+  void wait(const Condition& condition, std::optional<Stream> given) override {
+    device::Transfer parameter{};
+    parameter.self = station_.identity();
+    parameter.word = word_at(condition.word);
+    parameter.value = condition.value;
+    parameter.action = device::Transfer::wait;
+    parameter.accepted = accepted_by(condition.compare);
+    parameter.compare = static_cast<device::u32>(condition.compare);
+    station_.enqueue(given, Lane::Order::stream, [&](Stream stream) {
+      launch(parameter, {1, device::warp_threads}, stream);
+    });
+  }
+
+  void check_reach(const char* what, const void* address, std::optional<Stream> stream) override {
+    // Memory that a graph allocates does not exist yet while the graph is being captured.
+    if (station_.accelerator.reaches(address) || (stream && station_.accelerator.capture_id(*stream) != 0))
+      return;
+    throw InvalidArgument(fmt::format(
+        "the {} at {} is host memory, which GPU {} cannot reach: use device memory, and Group::copy", what,
+        address, station_.accelerator.index()));
+  }
+
+  bool idle() override { return station_.lane.idle(); }
+  void drain() override { station_.lane.drain(); }
+  void poll() override { station_.health.poll(); }
+  void tend() override { station_.health.tend(); }
+
+  void skip_to_call(std::uint32_t number) override {
+    drain();
+    std::vector<device::u64> counters(station_.blocks);
+    std::byte* const on_device = station_.arena->local + device::arena::counters;
+    copy(counters.data(), on_device, sizeof(device::u64), {});
+    // Stays on the same side of the alternation of halves.
+    std::ranges::fill(counters, number - 1 + (number - 1 - counters.front()) % 2);
+    copy(on_device, counters.data(), counters.size() * sizeof(device::u64), {});
+  }
+
+ private:
+  void launch(const device::Transfer& parameter, backend::Grid grid, Stream stream) const {
+    station_.accelerator.launch(transfer_kernel_, grid, &parameter, stream);
+  }
+
+  Station station_;
+  Stream own_stream_;
+  backend::Kernel transfer_kernel_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_device_executor(group::Member& member, group::SymmetricHeap& heap,
+                                               backend::Accelerator& device, Stream own_stream) {
+  return std::make_unique<DeviceExecutor>(member, heap, device, own_stream);
+}
+
+}  // namespace peerloom::execute

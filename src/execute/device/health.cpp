@@ -1,0 +1,68 @@
+#include "execute/device/health.hpp"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <vector>
+
+#include "group/diagnosis.hpp"
+
+namespace peerloom::execute {
+namespace {
+
+using device::Fault;
+using group::Failure;
+
+Failure explain(const group::Member& member, const Fault& fault) {
+  const auto call = group::Call::from({fault.call[0], fault.call[1]});
+  const group::Awaited signal{.compare = static_cast<Compare>(fault.call[0]), .value = fault.call[1]};
+  std::vector<int> absent;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if ((fault.absent >> peer & 1) != 0) absent.push_back(peer);
+  }
+  switch (fault.kind) {
+    case Fault::mismatch:
+      return {Failure::Kind::mismatch,
+              describe_mismatch(member.rank(), call, fault.peer,
+                                group::Call::from({fault.peers_call[0], fault.peers_call[1]}))};
+    case Fault::timeout: return timed_out(member, describe(call) + " on its device", absent, fault.peer);
+    case Fault::left: return left_early(member, describe(call), fault.peer);
+    case Fault::signal_timeout: return signal_timed_out(member, signal);
+    case Fault::signal_abandoned: return signal_abandoned(member, signal);
+    case Fault::overlap:
+    case Fault::none: break;
+  }
+  return {Failure::Kind::device,
+          fmt::format(
+              "rank {} ran {} while another call of the group was running: order a graph's replay against "
+              "the group's other calls, by one stream or by events",
+              member.rank(), describe(call))};
+}
+
+}  // namespace
+
+DeviceHealth::DeviceHealth(group::Member& member, backend::Accelerator& accelerator)
+    : member_(member), mailbox_(std::static_pointer_cast<device::Mailbox>(accelerator.host_page())) {
+  static_assert(sizeof(device::Mailbox) <= backend::Accelerator::host_page_bytes);
+  mailbox_->timeout_ns = static_cast<device::u64>(member.settings().timeout.count());
+}
+
+void DeviceHealth::poll() {
+  // Pairs with the store in the device's `report`.
+  if (std::atomic_ref(mailbox_->faulted).load(std::memory_order_acquire) == 0 || member_.board().failed())
+    return;
+  member_.fail(explain(member_, mailbox_->fault));
+}
+
+void DeviceHealth::tend() {
+  poll();
+  device::u64 left = 0;
+  for (int peer = 0; peer < member_.size(); ++peer) {
+    if (member_.board().seat(peer).presence.load() == group::Presence::left) left |= device::u64{1} << peer;
+  }
+  // A rank drains its device before it leaves, and this passes that order on to `is_hopeless`.
+  std::atomic_ref(mailbox_->left).store(left, std::memory_order_release);
+  if (member_.board().failed()) std::atomic_ref(mailbox_->abort).store(1, std::memory_order_relaxed);
+}
+
+}  // namespace peerloom::execute

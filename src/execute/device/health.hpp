@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/device.hpp"
+#include "group/member.hpp"
+#include "peerloom/device/detail/layout.hpp"
+
+namespace peerloom::execute {
+
+/// The host's end of a rank's mailbox: it carries failures from kernels to the group, and back.
+class DeviceHealth {
+ public:
+  DeviceHealth(group::Member& member, backend::Accelerator& accelerator);
+
+  device::Mailbox* mailbox() const { return mailbox_.get(); }
+  /// As `Executor::poll` and `tend`.
+  void poll();
+  void tend();
+
+ private:
+  group::Member& member_;
+  std::shared_ptr<device::Mailbox> mailbox_;
+};
+
+}  // namespace peerloom::execute

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "backend/device.hpp"
+#include "group/member.hpp"
+#include "kernel/bundle.hpp"
+
+namespace peerloom::execute {
+
+/// All that one rank of one group puts on its device, over whatever streams.
+class Lane {
+ public:
+  enum class Order {
+    /// Collectives share counters, so each waits for the one before, even on another stream.
+    collective,
+    /// Only the stream orders it: a wait on one stream must not hold up a signal on another.
+    stream,
+  };
+
+  Lane(backend::Accelerator& device, Stream own_stream);
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+  ~Lane();
+
+  /// Calls `issue(stream)`. With no stream it uses the rank's own, after the default stream, and waits.
+  template <class Issue>
+  void enqueue(std::optional<Stream> stream, Order order, Issue&& issue) {
+    {
+      const std::scoped_lock lock(mutex_);
+      const Entry entry = enter(stream, order);
+      issue(entry.stream);
+      leave(entry);
+    }
+    if (!stream) device_.synchronize(own_stream_);
+  }
+
+  /// As `Executor::idle` and `drain`. Replays of graphs are the caller's, and unknown here.
+  bool idle();
+  void drain();
+
+  /// Loads the bundle if need be, within the member's current call.
+  ///
+  /// The driver waits for running kernels and meanwhile blocks all launches, so a load between one
+  /// rank's launch and its peer's would deadlock the two if they are threads. It is therefore done at a
+  /// moment when every lane of the process on this device is idle, and held so.
+  backend::Kernel load(kernel::Bundle& bundle, group::Member& member);
+
+ private:
+  /// The end of the latest work on a stream.
+  struct Mark {
+    std::unique_ptr<backend::Event> event;
+    std::uint64_t stream = 0;
+  };
+  struct Entry {
+    Stream stream;
+    Mark* mark = nullptr;
+  };
+
+  Entry enter(std::optional<Stream> stream, Order order);
+  static void leave(const Entry& entry);
+  Mark& mark_of(std::uint64_t stream_id);
+  bool all_reached();
+  std::optional<backend::Kernel> try_load(kernel::Bundle& bundle);
+
+  backend::Accelerator& device_;
+  Stream own_stream_;
+  std::mutex mutex_;
+  Mark collective_;
+  std::vector<Mark> others_;
+  /// The latest collective within a capture, and which capture that is.
+  Mark captured_;
+  std::uint64_t capture_ = 0;
+};
+
+}  // namespace peerloom::execute

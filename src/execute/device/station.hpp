@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "execute/device/health.hpp"
+#include "execute/device/lane.hpp"
+#include "group/heap.hpp"
+
+namespace peerloom::execute {
+
+/// What all launches of one rank have in common.
+struct Station {
+  /// Collective.
+  Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accelerator& gpu, Stream own_stream);
+
+  device::Identity identity() const;
+  /// Collective, as part of `call`. No rank returns before all have the kernel, or all throw.
+  backend::Kernel load(const std::string& source, const char* kernel_name, const group::Call& call);
+  void check();
+
+  /// Runs `issue(stream)` on the lane, and throws if the group has failed before or, with no stream, after.
+  template <class Issue>
+  void enqueue(std::optional<Stream> stream, Lane::Order order, Issue&& issue) {
+    check();
+    lane.enqueue(stream, order, issue);
+    if (!stream) check();
+  }
+
+  group::Member& member;
+  backend::Accelerator& accelerator;
+  std::size_t scratch_bytes;
+  std::size_t blocks;
+  DeviceHealth health;
+  Lane lane;
+  std::shared_ptr<const group::Region> arena;
+};
+
+}  // namespace peerloom::execute

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "backend/device.hpp"
+#include "group/call.hpp"
+#include "group/failure.hpp"
+
+namespace peerloom::group {
+
+/// Words that different ranks write are this far apart: CPUs fetch cache lines in pairs.
+inline constexpr std::size_t line_pair = 128;
+
+/// A word that threads of any process can sleep on.
+class Bell {
+ public:
+  /// Read this before checking the condition, and pass it to `sleep`, so that no ring is missed.
+  std::uint32_t rings() const { return rings_.load(std::memory_order_acquire); }
+  void sleep(std::uint32_t rings_seen, std::chrono::nanoseconds at_most);
+  void ring();
+
+ private:
+  std::atomic<std::uint32_t> rings_;
+};
+
+/// A rank's latest calls, which peers read only when they have waited for a while.
+class CallLog {
+ public:
+  static constexpr std::uint64_t depth = 256;
+
+  /// Calls are numbered from 1.
+  std::uint64_t latest() const { return latest_.load(std::memory_order_acquire); }
+
+  void append(std::uint64_t number, const Call& call) {
+    const Call::Words words = call.words();
+    // These releases pair with the acquires in `find`: who sees a new entry also sees the old one expire.
+    entries_[number % depth][0].store(words[0], std::memory_order_release);
+    entries_[number % depth][1].store(words[1], std::memory_order_release);
+    latest_.store(number, std::memory_order_release);
+  }
+
+  /// Nothing if the call is yet to come, or has been overwritten.
+  std::optional<Call> find(std::uint64_t number) const;
+
+ private:
+  std::atomic<std::uint64_t> latest_;
+  std::array<std::array<std::atomic<std::uint64_t>, 2>, depth> entries_;
+};
+
+/// What a rank brings to a meeting on the host.
+struct Contribution {
+  static constexpr std::size_t capacity = 1024;
+
+  /// Stored last, with release order.
+  alignas(line_pair) std::atomic<std::uint64_t> number;
+  Call call;
+  std::array<std::byte, capacity> payload;
+};
+
+enum class Presence : std::uint32_t { awaited, present, left };
+
+/// What a rank shows its peers.
+struct Seat {
+  /// Held by the rank's watch thread. It is robust, so the kernel marks it when the process dies.
+  alignas(line_pair) pthread_mutex_t alive;
+  std::atomic<Presence> presence;
+  std::uint64_t process;
+  Bell watch_bell;
+
+  alignas(line_pair) std::atomic<std::uint32_t> sleepers;
+  Bell bell;
+
+  alignas(line_pair) CallLog log;
+  /// Meetings alternate between the two, as no rank can be two meetings ahead of another.
+  std::array<Contribution, 2> contributions;
+  Failure failure;
+};
+
+/// The host memory that all ranks of a group share, whatever their backend. It starts as zeros.
+class Board {
+ public:
+  static constexpr std::size_t max_windows = 4096;
+
+  struct Header {
+    /// 0, or one more than the rank in whose seat the group's failure stands.
+    alignas(line_pair) std::atomic<std::uint32_t> failed;
+    /// For each window, its id and how many ranks still hold it.
+    alignas(line_pair) std::array<std::atomic<std::uint64_t>, max_windows> holders;
+  };
+
+  /// Makes a new board.
+  explicit Board(int ranks);
+  /// Maps the board that another rank made.
+  Board(int ranks, const Descriptor& descriptor);
+
+  Descriptor share() const { return memory_->share(); }
+  int ranks() const { return ranks_; }
+  Header& header() const { return *header_; }
+  Seat& seat(int rank) const { return seats_[rank]; }
+
+  bool failed() const { return header_->failed.load(std::memory_order_acquire) != 0; }
+  /// Valid once `failed`.
+  const Failure& failure() const { return seat(static_cast<int>(header_->failed.load()) - 1).failure; }
+  /// Fails the group unless it has failed, and wakes everyone. One thread of `rank` may call it at a time.
+  void post_failure(int rank, const Failure& failure) const;
+
+ private:
+  Board(int ranks, std::shared_ptr<backend::Memory> memory);
+
+  int ranks_;
+  std::shared_ptr<backend::Memory> memory_;
+  Header* header_;
+  Seat* seats_;
+};
+
+}  // namespace peerloom::group

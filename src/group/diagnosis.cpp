@@ -1,0 +1,143 @@
+#include "group/diagnosis.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/names.hpp"
+#include "base/text.hpp"
+
+namespace peerloom::group {
+namespace {
+
+using Kind = Failure::Kind;
+
+double timeout_seconds(const Member& member) {
+  return std::chrono::duration<double>(member.settings().timeout).count();
+}
+
+std::string condition_of(const Awaited& signal) {
+  return fmt::format("word {} {}", name_of(signal.compare), signal.value);
+}
+
+Presence presence_of(const Member& member, int peer) {
+  return member.board().seat(peer).presence.load(std::memory_order_acquire);
+}
+
+const CallLog& log_of(const Member& member, int rank) { return member.board().seat(rank).log; }
+
+/// The first call in which the two logs differ.
+Failure compare_logs(const Member& member, int peer) {
+  const CallLog& mine = log_of(member, member.rank());
+  const CallLog& theirs = log_of(member, peer);
+  const std::uint64_t last = std::min(member.calls(), theirs.latest());
+  for (std::uint64_t number = last - std::min(last, CallLog::depth) + 1; number <= last; ++number) {
+    const auto call = mine.find(number);
+    const auto peers_call = theirs.find(number);
+    if (call && peers_call && *call != *peers_call) {
+      return {Kind::mismatch, describe_mismatch(member.rank(), *call, peer, *peers_call)};
+    }
+  }
+  // A peer that enqueues on a device can run so far ahead that its log no longer shows where it went astray.
+  if (last == member.calls() && last != 0 && !theirs.find(last)) {
+    return {Kind::mismatch, describe_mismatch(member.rank(), mine.find(last).value_or(Call{}), peer, Call{})};
+  }
+  return {};
+}
+
+Failure diagnose_call(const Member& member, int due, bool overdue) {
+  const auto where = [&] {
+    return describe(log_of(member, member.rank()).find(member.calls()).value_or(Call{}));
+  };
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if (peer == member.rank()) continue;
+    if (const Failure mismatch = compare_logs(member, peer)) return mismatch;
+  }
+  std::vector<int> absent;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    // In this order: a rank's log is final once it has left.
+    const bool left = presence_of(member, peer) == Presence::left;
+    if (log_of(member, peer).latest() >= member.calls()) continue;
+    if (left) return left_early(member, where(), peer);
+    if (overdue) absent.push_back(peer);
+  }
+  return overdue ? timed_out(member, where(), absent, due) : Failure();
+}
+
+Failure diagnose_load(const Member& member, bool overdue) {
+  // A peer that is missing here is the likely reason why an earlier kernel still runs.
+  Failure failure = diagnose_call(member, -1, overdue);
+  if (failure.kind != Kind::timeout) return failure;
+  return {Kind::timeout,
+          fmt::format("{}; it has a kernel to load for this first call of its kind, which it can do only "
+                      "once its device has finished all calls of all groups",
+                      failure.text.data())};
+}
+
+Failure diagnose_arrival(const Member& member, bool overdue) {
+  const Member* parent = member.parent();
+  if (parent != nullptr && parent->board().failed()) return parent->board().failure();
+  if (!overdue) return {};
+  std::vector<int> absent;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if (presence_of(member, peer) == Presence::awaited) absent.push_back(peer);
+  }
+  return timed_out(member, "start-up", absent, -1);
+}
+
+Failure diagnose_signal(const Member& member, const Awaited& signal, bool overdue) {
+  int left = 0;
+  for (int peer = 0; peer < member.size(); ++peer)
+    left += presence_of(member, peer) == Presence::left ? 1 : 0;
+  if (left > 0 && left == member.size() - 1) return signal_abandoned(member, signal);
+  return overdue ? signal_timed_out(member, signal) : Failure();
+}
+
+}  // namespace
+
+Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nanoseconds waited) {
+  const bool overdue = waited >= member.settings().timeout;
+  switch (awaited.kind) {
+    case Awaited::Kind::call: return diagnose_call(member, awaited.peer, overdue);
+    case Awaited::Kind::quiet_device: return diagnose_load(member, overdue);
+    case Awaited::Kind::arrival: return diagnose_arrival(member, overdue);
+    case Awaited::Kind::signal: return diagnose_signal(member, awaited, overdue);
+  }
+  return {};
+}
+
+Failure timed_out(const Member& member, std::string_view where, std::span<const int> absent, int peer) {
+  std::string whom = "its peers, which have all arrived";
+  if (!absent.empty()) {
+    whom = format_ranks(absent) + ", which did not arrive";
+  } else if (peer >= 0) {
+    whom = fmt::format("rank {}, which arrived but did not finish its part", peer);
+  }
+  return {Kind::timeout,
+          fmt::format("timed out: rank {} waited {:g} s in {} for {} (PEERLOOM_TIMEOUT sets the limit)",
+                      member.rank(), timeout_seconds(member), where, whom)};
+}
+
+Failure left_early(const Member& member, std::string_view where, int peer) {
+  return {Kind::peer_lost,
+          fmt::format("rank {} closed the group, but rank {} needs it for {}", peer, member.rank(), where)};
+}
+
+Failure signal_timed_out(const Member& member, const Awaited& signal) {
+  return {Kind::timeout,
+          fmt::format("timed out: rank {} waited {:g} s in wait_signal({}) (PEERLOOM_TIMEOUT sets the limit)",
+                      member.rank(), timeout_seconds(member), condition_of(signal))};
+}
+
+Failure signal_abandoned(const Member& member, const Awaited& signal) {
+  std::vector<int> peers;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if (peer != member.rank()) peers.push_back(peer);
+  }
+  return {Kind::peer_lost,
+          fmt::format("{} closed the group, so nobody is left to end wait_signal({}) on rank {}",
+                      format_ranks(peers), condition_of(signal), member.rank())};
+}
+
+}  // namespace peerloom::group

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string_view>
+
+#include "group/failure.hpp"
+#include "group/wait.hpp"
+
+namespace peerloom::group {
+
+/// Why a wait that has lasted this long will never end or is overdue. Empty if it may go on.
+Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nanoseconds waited);
+
+/// The wording that waits on the host and on a device share. `where` describes the call.
+Failure timed_out(const Member& member, std::string_view where, std::span<const int> absent, int peer);
+Failure left_early(const Member& member, std::string_view where, int peer);
+Failure signal_timed_out(const Member& member, const Awaited& signal);
+Failure signal_abandoned(const Member& member, const Awaited& signal);
+
+}  // namespace peerloom::group

@@ -1,0 +1,59 @@
+#include "group/failure.hpp"
+
+#include <fmt/format.h>
+
+#include <new>
+
+#include "base/text.hpp"
+#include "peerloom/error.hpp"
+
+namespace peerloom::group {
+
+Failure::Failure(Kind failure_kind, std::string_view message) : kind(failure_kind) {
+  message.copy(text.data(), text.size() - 1);
+}
+
+Failure Failure::caught(int rank) {
+  const auto blame = [rank](Kind as, const std::exception& error) {
+    return Failure(as, fmt::format("rank {}: {}", rank, error.what()));
+  };
+  try {
+    throw;
+  } catch (const GroupFailure&) {
+    throw;
+  } catch (const InvalidArgument& error) {
+    return blame(Kind::invalid_argument, error);
+  } catch (const Unavailable& error) {
+    return blame(Kind::unavailable, error);
+  } catch (const OutOfMemory& error) {
+    return blame(Kind::out_of_memory, error);
+  } catch (const std::bad_alloc& error) {
+    return blame(Kind::out_of_memory, error);
+  } catch (const std::exception& error) {
+    return blame(Kind::other, error);
+  }
+}
+
+Failure Failure::death(std::span<const int> ranks) {
+  return {Kind::peer_lost, format_ranks(ranks) + " died, or exited without closing the group"};
+}
+
+void Failure::raise() const {
+  const std::string_view all(text.data(), text.size());
+  const std::string message(all.substr(0, all.find('\0')));
+  switch (kind) {
+    case Kind::invalid_argument: throw InvalidArgument(message);
+    case Kind::unavailable: throw Unavailable(message);
+    case Kind::out_of_memory: throw OutOfMemory(message);
+    case Kind::device: throw GroupFailure(message);
+    case Kind::timeout: throw Timeout(message);
+    case Kind::peer_lost: throw PeerLost(message);
+    case Kind::mismatch: throw Mismatch(message);
+    case Kind::aborted: throw Aborted(message);
+    case Kind::none:
+    case Kind::other: break;
+  }
+  throw Error(message);
+}
+
+}  // namespace peerloom::group

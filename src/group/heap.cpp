@@ -1,0 +1,189 @@
+#include "group/heap.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace peerloom::group {
+namespace {
+
+struct Offer {
+  Failure failure;
+  Provider::Ticket ticket;
+  std::uint64_t offset = 0;
+};
+
+struct Receipt {
+  Failure failure;
+  std::array<std::uint64_t, max_ranks> addresses{};
+};
+
+template <class Report>
+void raise_first(const std::vector<Report>& reports) {
+  for (const Report& report : reports) {
+    if (report.failure) report.failure.raise();
+  }
+}
+
+std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+/// A word of `Board::Header::holders`: a window's id, above the number of ranks that hold it.
+constexpr int holder_bits = 8;
+constexpr std::uint64_t holders_of(std::uint64_t word) { return word % (1 << holder_bits); }
+
+}  // namespace
+
+SymmetricHeap::SymmetricHeap(Member& member, backend::Device& device, Stream stream)
+    : member_(member),
+      device_(device),
+      stream_(stream),
+      provider_(make_provider(member.settings().heap, device)) {}
+
+std::shared_ptr<const Region> SymmetricHeap::allocate(std::size_t bytes) {
+  const Call call{.count = bytes, .kind = Call::Kind::allocate};
+  // What all ranks have released must be free before more is taken: let go, unmap, then allocate.
+  for (int pass = 0; pass < 2; ++pass) {
+    sweep();
+    member_.meet(call);
+  }
+  return publish(call, allocate_private(bytes));
+}
+
+std::shared_ptr<const Region> SymmetricHeap::allocate_private(std::size_t bytes) {
+  std::shared_ptr<backend::Memory> memory;
+  const Failure failure = attempt(member_.rank(), [&] { memory = provider_->allocate(bytes); });
+  return connect({.count = bytes, .kind = Call::Kind::allocate}, memory,
+                 memory ? memory->bytes().data() : nullptr, failure);
+}
+
+std::shared_ptr<const Region> SymmetricHeap::rendezvous(void* data, std::size_t bytes) {
+  std::shared_ptr<backend::Memory> memory;
+  const Failure failure = attempt(member_.rank(), [&] {
+    memory = provider_->find(data);
+    if (!memory) {
+      throw InvalidArgument(
+          fmt::format("rendezvous: {} is not in memory that Device::allocate or Group::allocate made on this "
+                      "rank's device",
+                      data));
+    }
+    const std::size_t room = memory->bytes().size() - (address_of(data) - address_of(memory->bytes().data()));
+    if (bytes > room) {
+      throw InvalidArgument(
+          fmt::format("rendezvous: the allocation ends {} bytes after {}, short of {}", room, data, bytes));
+    }
+  });
+  const Call call{.count = bytes, .kind = Call::Kind::rendezvous};
+  return publish(call, connect(call, memory, static_cast<std::byte*>(data), failure));
+}
+
+std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
+                                                     const std::shared_ptr<backend::Memory>& memory,
+                                                     std::byte* data, const Failure& failure) {
+  Offer offer{.failure = failure, .ticket = {}};
+  Descriptor shared;
+  if (!failure) {
+    offer.ticket = {.address = address_of(memory->bytes().data()), .bytes = memory->bytes().size()};
+    offer.offset = address_of(data) - offer.ticket.address;
+    if (!member_.one_process()) offer.failure = attempt(member_.rank(), [&] { shared = memory->share(); });
+  }
+  const std::vector<Offer> offers = member_.gather(call, offer);
+  raise_first(offers);
+  const auto descriptors =
+      member_.one_process() ? std::vector<Descriptor>() : member_.swap_descriptors(shared);
+
+  auto region = std::make_shared<Region>();
+  region->bytes = call.count;
+  region->local = data;
+  Receipt receipt;
+  receipt.failure = attempt(member_.rank(), [&] {
+    if (call.kind == Call::Kind::allocate) device_.clear_new(*memory, stream_);
+    for (std::size_t peer = 0; peer < offers.size(); ++peer) {
+      const bool near = member_.shares_process(static_cast<int>(peer));
+      region->memory.push_back(provider_->attach({offers[peer].ticket, near ? nullptr : &descriptors[peer]}));
+      region->peers.push_back(region->memory.back()->bytes().data() + offers[peer].offset);
+      receipt.addresses.at(peer) = address_of(region->peers.back());
+    }
+  });
+  const std::vector<Receipt> receipts = member_.gather(call, receipt);
+  raise_first(receipts);
+  for (const Receipt& theirs : receipts) {
+    region->seen_at.push_back(theirs.addresses.at(static_cast<std::size_t>(member_.rank())));
+  }
+  return region;
+}
+
+/// Counts the region's holders on the board, lists it for `find`, and arranges its release.
+std::shared_ptr<const Region> SymmetricHeap::publish(const Call& call, std::shared_ptr<const Region> region) {
+  auto& holders = member_.board().header().holders;
+  const std::uint64_t id = ++windows_made_;
+  std::size_t slot = 0;
+  if (member_.rank() == 0) {
+    while (slot < holders.size() && holders_of(holders[slot].load()) != 0) ++slot;
+    if (slot < holders.size())
+      holders[slot].store(id << holder_bits | static_cast<std::uint64_t>(member_.size()));
+  }
+  slot = member_.gather(call, slot).front();
+  if (slot == holders.size()) {
+    throw OutOfMemory(fmt::format("a group can have {} windows of symmetric memory at once", holders.size()));
+  }
+
+  const Region* const object = region.get();
+  {
+    const std::scoped_lock lock(live_mutex_);
+    live_.push_back({.region = region, .slot = slot, .id = id});
+  }
+  // The handle keeps the memory by itself, since it may outlive the heap.
+  return {object, [heap = weak_from_this(), id, region = std::move(region),
+                   birthplace = birthplace_](const Region*) mutable {
+            if (birthplace.forked()) return;
+            region.reset();
+            if (const auto alive = heap.lock()) alive->release(id);
+          }};
+}
+
+Location SymmetricHeap::find(const void* data, std::size_t bytes) const {
+  const std::scoped_lock lock(live_mutex_);
+  for (const Entry& entry : live_) {
+    const std::size_t offset = address_of(data) - address_of(entry.region->local);
+    if (offset <= entry.region->bytes && bytes <= entry.region->bytes - offset) return {entry.region, offset};
+  }
+  return {};
+}
+
+void SymmetricHeap::release(std::uint64_t id) {
+  {
+    const std::scoped_lock lock(live_mutex_, released_mutex_);
+    const auto entry = std::ranges::find(live_, id, &Entry::id);
+    released_.push_back(std::move(*entry));
+    live_.erase(entry);
+  }
+  sweep();
+}
+
+void SymmetricHeap::attach(std::function<bool()> device_idle) {
+  const std::scoped_lock lock(released_mutex_);
+  device_idle_ = std::move(device_idle);
+}
+
+bool SymmetricHeap::awaits_device() {
+  const std::scoped_lock lock(released_mutex_);
+  return !released_.empty() && !released_.back().let_go;
+}
+
+void SymmetricHeap::sweep() {
+  const std::scoped_lock lock(released_mutex_);
+  if (released_.empty() || !device_idle_) return;
+  auto& holders = member_.board().header().holders;
+  if (!released_.back().let_go && device_idle_()) {
+    for (Entry& entry : released_) {
+      if (!std::exchange(entry.let_go, true)) holders[entry.slot].fetch_sub(1);
+    }
+  }
+  std::erase_if(released_, [&](const Entry& entry) {
+    const std::uint64_t word = holders[entry.slot].load();
+    return holders_of(word) == 0 || word >> holder_bits != entry.id;
+  });
+}
+
+}  // namespace peerloom::group

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "group/member.hpp"
+#include "group/provider.hpp"
+
+namespace peerloom::group {
+
+/// One window of symmetric memory, as one rank sees it.
+struct Region {
+  std::size_t bytes = 0;
+  std::byte* local = nullptr;
+  /// By rank: where this rank reaches the peer's copy.
+  std::vector<std::byte*> peers;
+  /// By rank: where the peer reaches this rank's copy. A no-copy call tells each peer this address.
+  std::vector<std::uint64_t> seen_at;
+  std::vector<std::shared_ptr<backend::Memory>> memory;
+};
+
+/// A place in a region.
+struct Location {
+  std::shared_ptr<const Region> region;
+  std::size_t offset = 0;
+
+  explicit operator bool() const { return region != nullptr; }
+  std::byte* on(int peer) const { return region->peers[static_cast<std::size_t>(peer)] + offset; }
+  std::uint64_t seen_by(int peer) const { return region->seen_at[static_cast<std::size_t>(peer)] + offset; }
+};
+
+/// The symmetric memory of one rank in one group.
+///
+/// A rank keeps a region mapped until every rank has released it, since a peer that still holds it may
+/// name it in a call, and until its own device is done with it, since unmapping does not wait for kernels.
+class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
+ public:
+  SymmetricHeap(Member& member, backend::Device& device, Stream stream);
+
+  /// Collective. Dropping the last reference, on any thread, releases the region.
+  std::shared_ptr<const Region> allocate(std::size_t bytes);
+  std::shared_ptr<const Region> rendezvous(void* data, std::size_t bytes);
+  /// As `allocate`, for the library's own use: the region lasts as long as the reference, and `find` ignores
+  /// it.
+  std::shared_ptr<const Region> allocate_private(std::size_t bytes);
+
+  /// Empty unless one region holds all of these bytes.
+  Location find(const void* data, std::size_t bytes) const;
+
+  /// Tells the heap how to learn whether the device has finished all that was enqueued. Null ends that,
+  /// and stops the heap from touching the group.
+  void attach(std::function<bool()> device_idle);
+  /// Whether a released region is kept only because the device may still be using it.
+  bool awaits_device();
+  /// Unmaps what all ranks are done with.
+  void sweep();
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Region> region;
+    std::size_t slot = 0;
+    std::uint64_t id = 0;
+    bool let_go = false;
+  };
+
+  std::shared_ptr<const Region> connect(const Call& call, const std::shared_ptr<backend::Memory>& memory,
+                                        std::byte* data, const Failure& failure);
+  std::shared_ptr<const Region> publish(const Call& call, std::shared_ptr<const Region> region);
+  void release(std::uint64_t id);
+
+  Member& member_;
+  backend::Device& device_;
+  Stream stream_;
+  std::unique_ptr<Provider> provider_;
+  Birthplace birthplace_;
+  std::uint64_t windows_made_ = 0;
+
+  mutable std::mutex live_mutex_;
+  std::vector<Entry> live_;
+
+  std::mutex released_mutex_;
+  std::vector<Entry> released_;
+  std::function<bool()> device_idle_;
+};
+
+}  // namespace peerloom::group

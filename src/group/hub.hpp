@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "group/id.hpp"
+#include "group/member.hpp"
+#include "group/socket.hpp"
+
+namespace peerloom::group {
+
+class Wait;
+
+/// The sockets of a group, which carry descriptors and nothing else.
+///
+/// They form a star round the rank that came first. So no rank waits unseen: each gets the board as soon
+/// as it arrives, and is watched from then on.
+class Hub {
+ public:
+  /// Becomes the centre, or is admitted by it.
+  Hub(const Id& id, Position position, std::chrono::nanoseconds timeout);
+
+  /// The centre makes the board, and the others map the centre's.
+  Board open_board();
+  /// At the centre, returns when every other rank has been admitted. Elsewhere, at once.
+  void admit_all(Member& member);
+  /// See `Member::swap_descriptors`.
+  std::vector<Descriptor> swap(Member& member, const Descriptor& mine);
+
+ private:
+  struct Hello;
+
+  bool is_centre() const { return centre_ == position_.rank; }
+  bool ask_admission(Socket socket, std::chrono::steady_clock::time_point deadline);
+  /// False while the visitor has not spoken.
+  bool hear(Member& member, Socket& visitor);
+  Failure objection(const Hello& hello) const;
+  void send(Member& member, int peer, const std::vector<Descriptor>& all, std::uint64_t owners);
+  void receive(Member& member, int peer, std::vector<Descriptor>& all);
+
+  Credentials credentials_;
+  Position position_;
+  int centre_ = -1;
+  Socket listener_;
+  /// By rank: all others at the centre, and only the centre elsewhere.
+  std::vector<Socket> links_;
+  Descriptor board_;
+};
+
+}  // namespace peerloom::group

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <atomic>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <type_traits>
+#include <vector>
+
+#include "base/process.hpp"
+#include "base/settings.hpp"
+#include "group/board.hpp"
+#include "peerloom/id.hpp"
+
+namespace peerloom::group {
+
+class Hub;
+class Watch;
+
+class Member;
+
+struct Position {
+  int rank = 0;
+  int size = 1;
+  int local_rank = 0;
+  /// The group that this one is split from, which is used only during start-up.
+  Member* parent = nullptr;
+
+  /// Throws `InvalidArgument` unless a group can have this size and rank.
+  void check() const;
+};
+
+/// One rank's membership of a group: its calls, its meetings with peers on the host, and the group's health.
+class Member {
+ public:
+  /// While this lives, the watch thread runs a chore several times a second, and at once on a failure.
+  using Duty = std::shared_ptr<void>;
+
+  /// Returns when all ranks have joined. `settings` must outlive the member.
+  Member(const Id& id, Position position, const Settings& settings);
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
+  /// Tells the peers that this rank has left, and does not wait for them.
+  ~Member();
+
+  int rank() const { return position_.rank; }
+  int size() const { return position_.size; }
+  const Settings& settings() const { return settings_; }
+  const Board& board() const { return board_; }
+  const Member* parent() const { return position_.parent; }
+  bool forked() const { return birthplace_.forked(); }
+  bool shares_process(int peer) const { return board_.seat(peer).process == seat_->process; }
+  bool one_process() const;
+
+  bool crowded() const { return crowded_; }
+  void set_crowded(bool crowded) { crowded_ = crowded; }
+
+  // Calls
+
+  /// Enters a call in the log, and returns its number.
+  std::uint64_t begin(const Call& call) {
+    seat_->log.append(++calls_, call);
+    return calls_;
+  }
+  std::uint64_t calls() const { return calls_; }
+  void skip_to_call(std::uint64_t number);
+
+  /// Wakes `peer` if it sleeps. Call it after each store that the peer may be waiting for.
+  void nudge(int peer) const {
+    Seat& seat = board_.seat(peer);
+    // With no fence this can miss a rank that is just falling asleep, whose first sleep is therefore short.
+    if (seat.sleepers.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      seat.bell.ring();
+    }
+  }
+
+  // Meetings: each is a call, and returns when all ranks have made it.
+
+  void meet(const Call& call) { exchange(call, nullptr, 0, nullptr); }
+
+  template <class T>
+  std::vector<T> gather(const Call& call, const T& mine) {
+    static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= Contribution::capacity);
+    std::vector<T> all(static_cast<std::size_t>(size()));
+    exchange(call, &mine, sizeof(T), all.data());
+    return all;
+  }
+
+  /// Throws the failure of the lowest rank that has one, on every rank. The group stays usable.
+  void agree(const Call& call, const Failure& mine);
+
+  /// Collective. Hands `mine` to the ranks in other processes, and returns theirs by rank.
+  std::vector<Descriptor> swap_descriptors(const Descriptor& mine);
+
+  // Health
+
+  /// Throws if the group has failed.
+  void check() {
+    if (board_.failed() || forked()) [[unlikely]] {
+      raise();
+    }
+  }
+  /// Fails the group on all ranks, unless it has failed already. Any thread may call it.
+  void fail(const Failure& failure);
+  [[noreturn]] void fail_and_raise(const Failure& failure);
+  /// Whether the group has failed and the user is yet to hear of it.
+  bool failed_unnoticed() const { return board_.failed() && !noticed_.load(std::memory_order_relaxed); }
+  void mark_noticed() { noticed_.store(true, std::memory_order_relaxed); }
+
+  [[nodiscard]] Duty assign(std::function<void()> chore);
+
+ private:
+  void exchange(const Call& call, const void* mine, std::size_t bytes, void* all);
+  [[noreturn]] void raise();
+
+  Position position_;
+  const Settings& settings_;
+  Birthplace birthplace_;
+  std::uint64_t calls_ = 0;
+  std::uint64_t meetings_ = 0;
+  bool crowded_ = true;
+  std::atomic<bool> noticed_ = false;
+  std::mutex fail_mutex_;
+  std::unique_ptr<Hub> hub_;
+  Board board_;
+  Seat* seat_ = nullptr;
+  std::unique_ptr<Watch> watch_;
+};
+
+}  // namespace peerloom::group

@@ -1,0 +1,111 @@
+#include "group/provider.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "base/process.hpp"
+#include "peerloom/error.hpp"
+
+namespace peerloom::group {
+namespace {
+
+/// The allocations of this process by address. An allocation belongs to no group until a rendezvous,
+/// and ranks that are threads find each other's here.
+class Directory {
+ public:
+  struct Listing {
+    std::shared_ptr<backend::Memory> memory;
+    const backend::Device* device = nullptr;
+  };
+
+  static Directory& of_process() {
+    // Never destroyed: memory in static storage may be released after this function's statics are gone.
+    static Directory& directory = *new Directory;
+    return directory;
+  }
+
+  /// The result unlists the memory when it is released.
+  std::shared_ptr<backend::Memory> add(std::shared_ptr<backend::Memory> memory,
+                                       const backend::Device& device) {
+    backend::Memory* const object = memory.get();
+    const std::uint64_t start = address_of(*object);
+    std::shared_ptr<backend::Memory> listed(object, [this, start, owner = std::move(memory),
+                                                     birthplace = Birthplace()](backend::Memory*) mutable {
+      if (birthplace.forked()) return;  // Another thread may have held the lock at the fork.
+      remove(start);
+      owner.reset();
+    });
+    const std::scoped_lock lock(mutex_);
+    entries_[start] = {listed, &device};
+    return listed;
+  }
+
+  Listing find(std::uint64_t address) {
+    Listing found;
+    {
+      const std::scoped_lock lock(mutex_);
+      auto after = entries_.upper_bound(address);
+      if (after == entries_.begin()) return {};
+      --after;
+      found = {after->second.memory.lock(), after->second.device};
+    }
+    const bool inside = found.memory && address - address_of(*found.memory) < found.memory->bytes().size();
+    return inside ? found : Listing();
+  }
+
+ private:
+  struct Entry {
+    std::weak_ptr<backend::Memory> memory;
+    const backend::Device* device = nullptr;
+  };
+
+  static std::uint64_t address_of(const backend::Memory& memory) {
+    return reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+  }
+
+  void remove(std::uint64_t start) {
+    const std::scoped_lock lock(mutex_);
+    entries_.erase(start);
+  }
+
+  std::mutex mutex_;
+  std::map<std::uint64_t, Entry> entries_;
+};
+
+/// Each allocation comes straight from the device, so there is no heap to size and freed memory is free.
+class Native final : public Provider {
+ public:
+  explicit Native(backend::Device& device) : device_(device) {}
+
+  std::shared_ptr<backend::Memory> allocate(std::size_t bytes) override {
+    return Directory::of_process().add(device_.allocate(bytes), device_);
+  }
+
+  std::shared_ptr<backend::Memory> find(const void* address) override {
+    auto [memory, device] = Directory::of_process().find(reinterpret_cast<std::uintptr_t>(address));
+    return device == &device_ ? memory : nullptr;
+  }
+
+  std::shared_ptr<backend::Memory> attach(const Claim& claim) override {
+    if (claim.descriptor != nullptr) {
+      if (!*claim.descriptor)
+        throw OutOfMemory("cannot receive a peer's memory: too many open files (ulimit -n)");
+      return device_.import(*claim.descriptor, claim.ticket.bytes);
+    }
+    auto memory = Directory::of_process().find(claim.ticket.address).memory;
+    if (!memory) throw Error("a peer released its memory during the rendezvous");
+    device_.admit(*memory);
+    return memory;
+  }
+
+ private:
+  backend::Device& device_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_provider(Heap /*heap*/, backend::Device& device) {
+  return std::make_unique<Native>(device);
+}
+
+}  // namespace peerloom::group

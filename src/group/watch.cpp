@@ -1,0 +1,133 @@
+#include "group/watch.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <csignal>
+#include <vector>
+
+#include "base/text.hpp"
+#include "group/member.hpp"
+
+namespace peerloom::group {
+namespace {
+
+constexpr std::chrono::milliseconds period(100);
+
+void make_robust(pthread_mutex_t& mutex) {
+  pthread_mutexattr_t attributes;
+  ::pthread_mutexattr_init(&attributes);
+  ::pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  ::pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  errno = ::pthread_mutex_init(&mutex, &attributes);
+  if (errno != 0) throw_errno("cannot make the robust mutex by which peers notice a death");
+}
+
+/// Blocks all signals for a while, so that a new thread takes none of the program's.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+bool has_died(Seat& seat) {
+  if (seat.presence.load(std::memory_order_acquire) != Presence::present) return false;
+  const int result = ::pthread_mutex_trylock(&seat.alive);
+  if (result == 0 || result == EOWNERDEAD) ::pthread_mutex_unlock(&seat.alive);
+  // Once one rank has found the owner dead, the others find the mutex beyond recovery.
+  const bool orphaned = result == EOWNERDEAD || result == ENOTRECOVERABLE;
+  return orphaned && seat.presence.load(std::memory_order_acquire) == Presence::present;
+}
+
+}  // namespace
+
+Watch::Watch(Member& member) : member_(member) {
+  Seat& seat = member.board().seat(member.rank());
+  make_robust(seat.alive);
+  {
+    const SignalsBlocked blocked;
+    thread_ = std::thread([this] { run(); });
+  }
+  for (std::uint32_t rings = seat.bell.rings(); seat.presence.load() == Presence::awaited;
+       rings = seat.bell.rings()) {
+    seat.bell.sleep(rings, period);
+  }
+}
+
+Watch::~Watch() {
+  stopping_.store(true);
+  member_.board().seat(member_.rank()).watch_bell.ring();
+  thread_.join();
+}
+
+void Watch::assign(std::function<void()> chore) {
+  const std::scoped_lock lock(chore_mutex_);
+  chore_ = std::move(chore);
+}
+
+void Watch::run() {
+  ::pthread_setname_np(::pthread_self(), "peerloom-watch");
+  Seat& seat = member_.board().seat(member_.rank());
+  ::pthread_mutex_lock(&seat.alive);
+  seat.presence.store(Presence::present, std::memory_order_release);  // Publishes the mutex to `has_died`.
+  seat.bell.ring();
+
+  for (std::uint32_t rings = seat.watch_bell.rings(); !stopping_.load(); rings = seat.watch_bell.rings()) {
+    look_for_deaths();
+    do_chore();
+    report();
+    seat.watch_bell.sleep(rings, period);
+  }
+  report();
+
+  seat.presence.store(Presence::left, std::memory_order_release);  // Publishes the final log to `diagnose`.
+  ::pthread_mutex_unlock(&seat.alive);
+  for (int peer = 0; peer < member_.size(); ++peer) member_.nudge(peer);
+}
+
+void Watch::look_for_deaths() {
+  if (member_.board().failed()) return;
+  std::vector<int> dead;
+  for (int peer = 0; peer < member_.size(); ++peer) {
+    if (peer != member_.rank() && has_died(member_.board().seat(peer))) dead.push_back(peer);
+  }
+  if (!dead.empty()) member_.fail(Failure::death(dead));
+}
+
+void Watch::do_chore() {
+  const std::scoped_lock lock(chore_mutex_);
+  try {
+    if (chore_) chore_();
+  } catch (const std::exception& error) {
+    member_.fail({Failure::Kind::device, fmt::format("rank {}: {}", member_.rank(), error.what())});
+  }
+}
+
+void Watch::report() {
+  const auto& callback = member_.settings().on_failure;
+  if (reported_ || !callback || !member_.board().failed()) return;
+  reported_ = true;
+  member_.mark_noticed();
+  do_chore();  // Kernels must hear of the failure first, since the callback may wait for them.
+  try {
+    try {
+      member_.board().failure().raise();
+    } catch (const Error& error) {
+      callback(error);
+    }
+  } catch (...) {
+    log(member_.settings().log, LogLevel::warning, member_.rank(),
+        "the on_failure callback threw an exception");
+  }
+}
+
+}  // namespace peerloom::group

@@ -1,0 +1,150 @@
+#include "ops/engine.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/names.hpp"
+#include "base/text.hpp"
+#include "ops/arguments.hpp"
+#include "ops/collectives.hpp"
+#include "ops/limits.hpp"
+#include "ops/one_sided.hpp"
+
+namespace peerloom::ops {
+namespace {
+
+using group::Call;
+
+/// After joining, so that every rank hears why one has no device.
+backend::Device& open_device(group::Member& member, int local_rank) {
+  const Settings& settings = member.settings();
+  backend::Device* device = nullptr;
+  member.agree({.kind = Call::Kind::start}, group::attempt(member.rank(), [&] {
+                 const int index =
+                     settings.device.value_or(local_rank % backend::device_count(settings.backend));
+                 device = &backend::open(settings.backend, index);
+               }));
+  return *device;  // NOLINT(clang-analyzer-core.uninitialized.UndefReturn): `agree` has thrown if it is null
+}
+
+}  // namespace
+
+Engine::Engine(const Id& id, group::Position position, Settings settings)
+    : settings_(std::move(settings)),
+      member_(id, position, settings_),
+      device_(open_device(member_, position.local_rank)),
+      queue_(device_.create_queue()) {
+  const Limits limits =
+      agree_on_limits(member_, device_, position.parent != nullptr && position.parent->crowded());
+  // Subgroups inherit these, so that several at work together take no more of a device than their parent.
+  settings_.device = device_.index();
+  settings_.staging_bytes = limits.staging_bytes;
+  settings_.max_blocks = limits.max_blocks;
+  member_.set_crowded(limits.crowded);
+  ranks_per_device_ = limits.ranks_per_device;
+
+  heap_ = std::make_shared<group::SymmetricHeap>(member_, device_, stream());
+  backend::Accelerator* accelerator = device_.accelerator();
+  executor_ = accelerator != nullptr ? execute::make_device_executor(member_, *heap_, *accelerator, stream())
+                                     : execute::make_cpu_executor(member_, *heap_);
+  collectives_ = std::make_unique<Collectives>(member_, *heap_, *executor_);
+  one_sided_ = std::make_unique<OneSided>(member_, *heap_, *executor_);
+  heap_->attach([this] { return executor_->idle(); });
+  duty_ = member_.assign([this] {
+    executor_->tend();
+    heap_->sweep();
+  });
+
+  if (settings_.log >= LogLevel::info) {
+    log(settings_.log, LogLevel::info, rank(),
+        fmt::format("joined {} ranks on {} device {} ({}), with {} of staging", size(),
+                    name_of(settings_.backend), device_.index(), device_.name(),
+                    format_bytes(limits.staging_bytes)));
+  }
+}
+
+Engine::~Engine() {
+  finish();
+  heap_->attach(nullptr);
+}
+
+void Engine::finish() noexcept {
+  try {
+    executor_->drain();
+    if (backend::Accelerator* gpu = device_.accelerator(); gpu != nullptr && gpu->capture_id(stream()) == 0) {
+      device_.synchronize(stream());
+    }
+    poll();
+  } catch (const std::exception& error) {
+    member_.fail({group::Failure::Kind::device, error.what()});
+  }
+}
+
+std::unique_ptr<Engine> Engine::split(int color, int key) {
+  struct Wish {
+    int color;
+    int key;
+    int rank;
+    Id id;
+  };
+  std::vector<Wish> wishes =
+      member_.gather({.kind = Call::Kind::split}, Wish{color, key, rank(), Id::create()});
+  if (color < 0) return nullptr;
+  std::erase_if(wishes, [&](const Wish& wish) { return wish.color != color; });
+  std::ranges::stable_sort(wishes, {}, &Wish::key);
+  const auto place = static_cast<int>(std::ranges::find(wishes, rank(), &Wish::rank) - wishes.begin());
+  const group::Position position{.rank = place, .size = static_cast<int>(wishes.size()), .parent = &member_};
+  return std::make_unique<Engine>(wishes.front().id, position, settings_);
+}
+
+std::shared_ptr<const group::Region> Engine::allocate(std::size_t bytes) {
+  member_.check();
+  // What has been released can be reused only once the device is done with it.
+  if (heap_->awaits_device()) executor_->drain();
+  poll();
+  return heap_->allocate(bytes);
+}
+
+std::shared_ptr<const group::Region> Engine::rendezvous(void* data, std::size_t bytes) {
+  member_.check();
+  poll();
+  return heap_->rendezvous(data, bytes);
+}
+
+void Engine::copy(View to, ConstView from, std::optional<Stream> stream) {
+  member_.check();
+  check_view("copy", "destination", to);
+  check_view("copy", "source", from);
+  if (to.bytes() != from.bytes()) {
+    refuse("copy",
+           fmt::format("the source has {} bytes, but the destination has {}", from.bytes(), to.bytes()));
+  }
+  executor_->copy(to.data, from.data, to.bytes(), stream);
+}
+
+void Engine::run(const Request& request) { collectives_->run(request); }
+
+std::string_view Engine::algorithm_for(const Request& request) const {
+  return collectives_->algorithm_for(request);
+}
+
+void Engine::barrier(std::optional<Stream> stream) { collectives_->barrier(stream); }
+
+void Engine::meet() { member_.meet({.kind = Call::Kind::meet}); }
+
+void Engine::synchronize(std::optional<Stream> stream) {
+  // Waits even if the group has failed, so that the caller may free its buffers when this throws.
+  if (!member_.forked()) {
+    if (stream) device_.synchronize(*stream);
+    executor_->drain();
+    poll();
+  }
+  member_.check();
+}
+
+void Engine::poll() { executor_->poll(); }
+
+void Engine::skip_to_call(std::uint32_t number) { executor_->skip_to_call(number); }
+
+}  // namespace peerloom::ops

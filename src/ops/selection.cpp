@@ -1,0 +1,77 @@
+#include "ops/selection.hpp"
+
+#include <limits>
+
+#include "algorithms/catalog.hpp"
+#include "base/names.hpp"
+
+namespace peerloom::ops {
+namespace {
+
+constexpr std::size_t kib = 1024;
+constexpr std::size_t any = std::numeric_limits<std::size_t>::max();
+
+/// The first rule of a collective that covers the bytes of one block applies.
+struct Rule {
+  Collective collective;
+  std::size_t up_to;
+  std::string_view plain;
+  std::string_view symmetric = plain;
+};
+
+using enum Collective;
+
+/// A one-shot plan has one wait, but each rank handles every peer's whole message, so its range shrinks
+/// as peers are added. When ranks take turns on a core, a wait costs a turn, and the range grows.
+std::vector<Rule> cpu_rules(std::size_t peers, bool crowded) {
+  const std::size_t packets = 256;
+  const std::size_t one_shot = (crowded ? 64 * kib : 2 * kib) / peers;
+  return {
+      {all_reduce, packets, "one_shot_packets"},
+      {all_reduce, one_shot, "one_shot"},
+      {all_reduce, 4 * kib / peers, "one_shot", "two_shot_direct"},
+      {all_reduce, any, "two_shot_staged", "two_shot_direct"},
+      {all_gather, packets, "one_shot_packets"},
+      {all_gather, any, "staged", "direct"},
+      {reduce_scatter, packets, "one_shot_packets"},
+      {reduce_scatter, any, "staged", "direct"},
+  };
+}
+
+/// Packets double the bytes but need no fence, and a fence costs a trip to the peer and back.
+std::vector<Rule> gpu_rules(std::size_t peers) {
+  const std::size_t one_shot = 512 * kib / peers;
+  return {
+      {all_reduce, one_shot, "one_shot_packets"},
+      {all_reduce, 512 * kib, "two_shot_packets"},
+      {all_reduce, any, "two_shot_staged", "two_shot_direct"},
+      {all_gather, one_shot, "one_shot_packets"},
+      {all_gather, any, "staged", "direct"},
+      {reduce_scatter, one_shot, "one_shot_packets"},
+      {reduce_scatter, any, "staged", "direct"},
+  };
+}
+
+/// With no peer, every plan is one pass from input to output.
+std::vector<Rule> lone_rules() {
+  return {{all_reduce, any, "two_shot_staged"}, {all_gather, any, "staged"}, {reduce_scatter, any, "staged"}};
+}
+
+}  // namespace
+
+std::uint32_t algorithm_number(Collective collective, std::string_view name) {
+  return static_cast<std::uint32_t>(&algorithms::find(collective, name) - algorithms::catalog().data());
+}
+
+Selection::Selection(Backend backend, int ranks, bool crowded) : ranges_(values_of<Collective>().size()) {
+  const auto peers = static_cast<std::size_t>(ranks - 1);
+  for (const Rule& rule : peers == 0                ? lone_rules()
+                          : backend == Backend::cpu ? cpu_rules(peers, crowded)
+                                                    : gpu_rules(peers)) {
+    ranges_[static_cast<std::size_t>(rule.collective)].push_back(
+        {rule.up_to,
+         {algorithm_number(rule.collective, rule.plain), algorithm_number(rule.collective, rule.symmetric)}});
+  }
+}
+
+}  // namespace peerloom::ops
