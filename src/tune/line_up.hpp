@@ -11,7 +11,7 @@ namespace peerloom::tune {
 /// Collective. Each rank's value, by way of the host and so not of the collectives being measured.
 template <class T>
 std::vector<T> gather(ops::Engine& engine, const T& mine) {
-  return engine.member().gather({.count = sizeof(T), .kind = group::Call::Kind::barrier}, mine);
+  return engine.member().gather({.count = sizeof(T), .kind = group::Call::Kind::meet}, mine);
 }
 
 /// Starts all ranks at the same moment: a rank that starts early counts the wait for its peers as its own
