@@ -61,7 +61,9 @@ TEST_P(Reuse, TenThousandBuffersHoldMemoryAndDescriptorsFlat) {
 }
 
 TEST_P(Reuse, ManyGroupsHoldMemoryAndDescriptorsFlat) {
-  expect_flat(on_gpu() ? 200 : 10'000, [](Group& world, int) {
+  // A group takes milliseconds to make, so one mode alone goes the whole distance.
+  const int groups = on_gpu() ? 200 : GetParam().processes ? 1'000 : 10'000;
+  expect_flat(groups, [](Group& world, int) {
     std::optional<Group> group = world.split(0);
     group->barrier();
   });
