@@ -59,6 +59,10 @@ constexpr auto all = std::to_array<Algorithm>({
 std::span<const Algorithm> catalog() { return all; }
 
 const Algorithm& find(Collective collective, std::string_view name) {
+  // A warm call comes this way, and must not allocate.
+  for (const Algorithm& algorithm : all) {
+    if (algorithm.collective == collective && same_name(algorithm.name, name)) return algorithm;
+  }
   std::vector<const Algorithm*> candidates;
   std::vector<std::string_view> names;
   for (const Algorithm& algorithm : all) {

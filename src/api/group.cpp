@@ -170,7 +170,6 @@ void Group::abort(std::string_view reason) {
   group::Member& member = engine_of(*this).member();
   if (member.forked()) member.check();
   member.fail({group::Failure::Kind::aborted, fmt::format("rank {} aborted the group: {}", rank(), reason)});
-  member.mark_noticed();
 }
 
 }  // namespace peerloom
