@@ -40,6 +40,13 @@ bool has_packets(const std::vector<Chunk>& chunks) {
   return std::ranges::count(chunks, Buffer::packets, &Chunk::buffer) != 0;
 }
 
+/// The position of a reduction's one source in the caller's buffers, or -1.
+int own_turn(const Step& step) {
+  const auto callers = [](const Chunk& chunk) { return plan::is_callers(chunk.buffer); };
+  if (std::ranges::count_if(step.sources, callers) != 1) return -1;
+  return static_cast<int>(std::ranges::find_if(step.sources, callers) - step.sources.begin());
+}
+
 /// Whether two moves may run at once, even in place, with neither waiting on the other's account.
 bool independent(const Plan& plan, const Step& a, const Step& b) {
   const auto storage = [&](const Chunk& chunk) {
@@ -128,22 +135,41 @@ class Writer {
     std::string text =
         fmt::format("{}w.{}<{}, {}>({{\n", indent, verb, shape.sources.size(), shape.destinations.size());
     for (std::size_t at = first; at < first + count; ++at) {
-      const std::string extent = require(number([&](int rank) { return steps(rank)[at].extent.index; }));
-      const std::string sources = places(at, &Step::sources, indent + "    ");
-      const std::string destinations = places(at, &Step::destinations, indent + "    ");
-      const std::string gap = sources.size() + destinations.size() > 70 ? "\n" + indent + "   " : " ";
-      text += fmt::format("{0}  {{{{{1}}},{2}{{{3}}},{2}w.bytes({4})}},\n", indent, sources, gap,
-                          destinations, extent);
+      const std::vector<std::string> fields = move_fields(at, indent + "    ");
+      const std::string line = fmt::to_string(fmt::join(fields, ", "));
+      const bool fits_line = indent.size() + line.size() < 100 && line.find('\n') == std::string::npos;
+      text += fmt::format("{}  {{{}}},\n", indent,
+                          fits_line ? line : fmt::to_string(fmt::join(fields, ",\n   " + indent)));
     }
     return text + indent + "});\n";
   }
 
-  std::string places(std::size_t at, std::vector<Chunk> Step::*side, const std::string& indent) {
-    std::vector<std::string> texts;
-    for (std::size_t i = 0; i < (shapes()[at].*side).size(); ++i) {
-      texts.push_back(place([&](int rank) { return (steps(rank)[at].*side)[i]; }));
+  std::vector<std::string> move_fields(std::size_t at, const std::string& indent) {
+    // Where each rank has a source of its own at another position, that one is given apart.
+    const auto turn = [&](int rank) { return own_turn(steps(rank)[at]); };
+    const bool apart =
+        std::ranges::all_of(ranks_, [&](int rank) { return turn(rank) >= 0; }) &&
+        std::ranges::any_of(ranks_, [&](int rank) { return turn(rank) != turn(ranks_.front()); });
+    const auto list = [&](std::vector<Chunk> Step::*side, bool skip_own) {
+      std::vector<std::string> texts;
+      for (std::size_t i = 0; i < (shapes()[at].*side).size(); ++i) {
+        texts.push_back(place([&](int rank) {
+          const bool skipped = skip_own && turn(rank) == static_cast<int>(i);
+          return skipped ? nullptr : &(steps(rank)[at].*side)[i];
+        }));
+      }
+      return fmt::format("{{{}}}", fmt::join(texts, texts.size() > 2 ? ",\n" + indent : ", "));
+    };
+
+    std::vector fields{
+        list(&Step::sources, apart), list(&Step::destinations, false),
+        fmt::format("w.bytes({})", number([&](int rank) { return steps(rank)[at].extent.index; }))};
+    if (apart) {
+      fields.push_back(
+          place([&](int rank) { return &steps(rank)[at].sources[static_cast<std::size_t>(turn(rank))]; }));
+      fields.push_back(number(turn));
     }
-    return fmt::to_string(fmt::join(texts, texts.size() > 2 ? ",\n" + indent : ", "));
+    return fields;
   }
 
   std::string flags(std::size_t at, const std::string& indent) {
@@ -152,8 +178,8 @@ class Writer {
     std::vector<std::string> list;
     for (std::size_t i = 0; i < shape.flags.size(); ++i) {
       list.push_back(fmt::format("{{{}, {}}}",
-                                 require(number([&](int rank) { return steps(rank)[at].flags[i].peer; })),
-                                 require(number([&](int rank) { return steps(rank)[at].flags[i].index; }))));
+                                 number([&](int rank) { return steps(rank)[at].flags[i].peer; }),
+                                 number([&](int rank) { return steps(rank)[at].flags[i].index; })));
       if (list.size() < most_flags_at_once && i + 1 < shape.flags.size()) continue;
       text +=
           fmt::format("{}w.{}({{{}}}{});\n", indent, shape.kind == Step::Kind::signal ? "signal" : "wait",
@@ -163,45 +189,32 @@ class Writer {
     return text;
   }
 
-  /// One rank may differ from the rest, as it does in a reduction in rank order when its own turn comes.
-  std::string place(const std::function<Chunk(int)>& chunk_of) {
-    if (const auto text = common_place(chunk_of, -1)) return *text;
-    for (const int odd : ranks_) {
-      if (const auto others = common_place(chunk_of, odd)) {
-        const Chunk own = chunk_of(odd);
-        const auto peer = own.rank == odd ? "" : fmt::format("{}, ", own.rank);
-        return fmt::format("rank == {} ? w.{}({}{}) : {}", odd, accessor(own.buffer), peer, own.index,
-                           *others);
-      }
-    }
-    return require(std::nullopt);
-  }
-
-  std::optional<std::string> common_place(const std::function<Chunk(int)>& chunk_of, int except) const {
-    const Buffer buffer = chunk_of(ranks_.front() == except ? ranks_.back() : ranks_.front()).buffer;
+  /// `chunk_of` is null for a rank to which the place does not matter.
+  std::string place(const std::function<const Chunk*(int)>& chunk_of) {
+    const Chunk* sample = nullptr;
     bool own = true;
     for (const int rank : ranks_) {
-      if (rank == except) continue;
-      if (chunk_of(rank).buffer != buffer) return std::nullopt;
-      own = own && chunk_of(rank).rank == rank;
+      const Chunk* chunk = chunk_of(rank);
+      if (chunk == nullptr) continue;
+      fits_ = fits_ && (sample == nullptr || chunk->buffer == sample->buffer);
+      own = own && chunk->rank == rank;
+      sample = chunk;
     }
-    const auto peer = number([&](int rank) { return chunk_of(rank).rank; }, except);
-    const auto index = number([&](int rank) { return chunk_of(rank).index; }, except);
-    if (!peer || !index) return std::nullopt;
-    return fmt::format("w.{}({}{})", accessor(buffer), own ? "" : *peer + ", ", *index);
+    const auto field = [&](int Chunk::*member) {
+      return number([&](int rank) {
+        return chunk_of(rank) != nullptr ? std::optional(chunk_of(rank)->*member) : std::nullopt;
+      });
+    };
+    return fmt::format("w.{}({}{})", accessor(sample->buffer), own ? "" : field(&Chunk::rank) + ", ",
+                       field(&Chunk::index));
   }
 
-  std::optional<std::string> number(const std::function<int(int)>& value_of, int except = -1) const {
+  std::string number(const std::function<std::optional<int>(int)>& value_of) {
     std::vector<std::optional<int>> values(plan_.steps.size());
-    for (const int rank : ranks_) {
-      if (rank != except) values[static_cast<std::size_t>(rank)] = value_of(rank);
-    }
-    return fit_formula(values);
-  }
-
-  std::string require(const std::optional<std::string>& text) {
-    fits_ = fits_ && text;
-    return text.value_or("");
+    for (const int rank : ranks_) values[static_cast<std::size_t>(rank)] = value_of(rank);
+    const auto formula = fit_formula(values);
+    fits_ = fits_ && formula;
+    return formula.value_or("");
   }
 
   const Plan& plan_;
@@ -233,9 +246,10 @@ struct Plan {{
   static constexpr bool packets = {packets}, direct = {direct};
 }};
 
-PEERLOOM_KERNEL void {name}(PEERLOOM_PARAMETER Worker<Plan>::Parameter parameter) {{
+PEERLOOM_KERNEL({threads})
+void {name}(PEERLOOM_PARAMETER Worker<Plan>::Parameter parameter) {{
   Worker<Plan> w(parameter);
-  [[maybe_unused]] const int rank = w.rank();
+  [[maybe_unused]] const u32 rank = w.rank();
 {body}  w.finish();
 }}
 )";
@@ -268,6 +282,7 @@ std::string emit_kernel(const Plan& plan, int rank, DataType type, Reduce op) {
       arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()), arg("workers", plan.workers),
       arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
       arg("flags", plan.flags), arg("packets", plan.packet_chunks != 0), arg("direct", is_direct(plan)),
+      arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
       arg("name", plan_kernel_name), arg("body", body.value_or("")));
 }
 

@@ -13,6 +13,7 @@ namespace {
 using device::u32;
 
 constexpr std::size_t most_threads = device::most_threads;
+constexpr std::size_t most_packet_threads = device::most_packet_threads;
 constexpr std::size_t warp = device::warp_threads;
 
 /// Blocks wait for each other, so no more may be launched than can run at once.
@@ -65,7 +66,7 @@ class KernelRoutine final : public Routine {
     const std::size_t by_flags =
         device::arena::flag_count / static_cast<std::size_t>(std::max(plan.flags, 1));
     if (by_flags == 0) throw InvalidArgument("the plan has more flags than a device has room for");
-    const std::size_t one_packet_each = (most_threads - header_threads()) * device::packet_payload;
+    const std::size_t one_packet_each = (most_packet_threads - header_threads()) * device::packet_payload;
     return {.scratch_bytes = station_.scratch_bytes,
             .packet_bytes = device::arena::packet_area / device::packet_bytes * device::packet_payload,
             .replicas = std::min(station_.blocks / workers_, by_flags),
@@ -76,7 +77,8 @@ class KernelRoutine final : public Routine {
   /// A small block starts sooner.
   std::size_t threads() const {
     if (footprint_.packet_chunks == 0) return most_threads;
-    return std::min(round_up(cut_.piece / device::packet_payload, warp) + header_threads(), most_threads);
+    return std::min(round_up(cut_.piece / device::packet_payload, warp) + header_threads(),
+                    most_packet_threads);
   }
 
   void bind(const Work& work) {

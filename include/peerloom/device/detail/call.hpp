@@ -17,7 +17,17 @@ class Call {
     const u32 next = static_cast<u32>(word) + 1;
     number_ = next == 0 ? 2 : next;
     given_up_ = (word & arena::given_up) != 0;
-    if (greeted() == 0) found_ = fetch_or(counter(block_index()), arena::running);
+  }
+
+  /// Fails the call if another of the group is running, which the host cannot rule out for a graph's replay.
+  /// It costs a trip to memory, so it comes after the headers have been sent.
+  PEERLOOM_INLINE void claim() {
+    if (greeted() != 0) return;
+    const u64 word = fetch_or(counter(block_index()), arena::running);
+    if ((word & arena::running) != 0 || static_cast<u32>(word) == number_) [[unlikely]] {
+      report_call(launch_, Fault::overlap, -1);
+      given_up_ = true;
+    }
   }
 
   PEERLOOM_INLINE u32 call() const { return number_; }
@@ -68,10 +78,6 @@ class Call {
 
   /// Every thread calls this last.
   PEERLOOM_INLINE void finish() {
-    if (greeted() == 0 && (found_ & arena::running) != 0) [[unlikely]] {
-      report_call(launch_, Fault::overlap, -1);
-      given_up_ = true;
-    }
     join();
     // A later launch may have more blocks than this one, so their counters are kept up too.
     const u64 word = number_ | (given_up_ ? arena::given_up : 0);
@@ -107,7 +113,6 @@ class Call {
   const Launch& launch_;
   u32 number_;
   bool given_up_;
-  u64 found_ = 0;
 };
 
 }  // namespace peerloom::device

@@ -5,8 +5,8 @@
 
 #include "peerloom/device/detail/layout.hpp"
 
-/// Two blocks of the largest size fit on a multiprocessor, so that two groups can share one.
-#define PEERLOOM_KERNEL extern "C" __global__ __launch_bounds__(peerloom::device::most_threads, 2)
+/// Two blocks fit on a multiprocessor, so that two groups can share one.
+#define PEERLOOM_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 2)
 #define PEERLOOM_PARAMETER const __grid_constant__
 #define PEERLOOM_INLINE __device__ __forceinline__
 #define PEERLOOM_COLD inline __device__ __noinline__

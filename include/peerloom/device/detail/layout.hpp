@@ -12,6 +12,8 @@ using u64 = unsigned long long;
 
 inline constexpr int most_ranks = 64;
 inline constexpr int most_threads = 512;
+/// Fewer, since polling a packet from each peer at once takes more registers.
+inline constexpr int most_packet_threads = 384;
 inline constexpr int warp_threads = 32;
 inline constexpr int most_blocks = 1024;
 

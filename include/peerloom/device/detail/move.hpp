@@ -17,6 +17,10 @@ struct Move {
   Place from[Sources];
   Place to[Destinations];
   u32 bytes;
+  /// If set, this is the source at position `own_turn`. In a reduction in rank order each rank has its own
+  /// input at another position, and this lets all ranks run the same code.
+  Place own{};
+  u32 own_turn = ~0U;
 };
 
 /// A thread's position among those that share a move.
@@ -112,6 +116,10 @@ PEERLOOM_INLINE void move_plain(const Move<S, D> (&moves)[Count]) {
 #pragma unroll
   for (int i = 1; i < Count; ++i) {
     if (mine == i) move = moves[i];
+  }
+#pragma unroll
+  for (u32 s = 0; s < S; ++s) {
+    if (s == move.own_turn) move.from[s] = move.own;
   }
   if (mine < Count) move_plain<Action>(move, {thread_index() - mine * threads, threads});
 }

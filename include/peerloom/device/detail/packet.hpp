@@ -18,42 +18,47 @@ PEERLOOM_INLINE bool has_arrived(Vector packet, u32 call) {
 
 PEERLOOM_INLINE u64 payload_of(Vector packet) { return packet.high << 32 | static_cast<u32>(packet.low); }
 
+/// A packet's worth of plain memory, of which `left` bytes may be touched.
 template <class Bits>
-PEERLOOM_COLD u64 load_ragged(const char* at, u32 left) {
-  u64 payload = 0;
-#pragma unroll
-  for (u32 i = 0; i < packet_payload; i += sizeof(Bits)) {
-    if (i < left) payload |= u64{load<Bits>(at + i)} << 8 * i;
+PEERLOOM_INLINE u64 load_payload(const char* at, u32 left) {
+  if (sizeof(Bits) == packet_payload || (left >= packet_payload && low_bits(at) % packet_payload == 0))
+      [[likely]] {
+    return load<u64>(at);
   }
+  u64 payload = 0;
+#pragma unroll 1
+  for (u32 i = 0; i < packet_payload && i < left; i += sizeof(Bits))
+    payload |= u64{load<Bits>(at + i)} << 8 * i;
   return payload;
 }
 
 template <class Bits>
-PEERLOOM_COLD void store_ragged(char* at, u32 left, u64 payload) {
-#pragma unroll
-  for (u32 i = 0; i < packet_payload; i += sizeof(Bits)) {
-    if (i < left) store(at + i, static_cast<Bits>(payload >> 8 * i));
-  }
-}
-
-/// A packet's worth of plain memory, of which `left` bytes may be touched.
-template <class Bits>
-PEERLOOM_INLINE u64 load_payload(const char* at, u32 left) {
-  return left >= packet_payload && low_bits(at) % packet_payload == 0 ? load<u64>(at)
-                                                                      : load_ragged<Bits>(at, left);
-}
-
-template <class Bits>
 PEERLOOM_INLINE void store_payload(char* at, u32 left, u64 payload) {
-  if (left >= packet_payload && low_bits(at) % packet_payload == 0) {
+  if (sizeof(Bits) == packet_payload || (left >= packet_payload && low_bits(at) % packet_payload == 0))
+      [[likely]] {
     store(at, payload);
-  } else {
-    store_ragged<Bits>(at, left, payload);
+    return;
   }
+#pragma unroll 1
+  for (u32 i = 0; i < packet_payload && i < left; i += sizeof(Bits))
+    store(at + i, static_cast<Bits>(payload >> 8 * i));
 }
 
 PEERLOOM_INLINE Vector* packet_at(Place place, u32 offset) {
   return reinterpret_cast<Vector*>(place.at + offset * (packet_bytes / packet_payload));
+}
+
+/// Calls `visit(move, position in the batch, source, whether it has data at offset)`.
+template <int Batch, class Visit, int S, int D, int Count>
+PEERLOOM_INLINE void for_each_source(const Move<S, D> (&moves)[Count], int first, u32 offset, Visit&& visit) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+#pragma unroll
+    for (int s = first; s < first + Batch && s < S; ++s) {
+      visit(i, s - first, moves[i].from[s],
+            (Count == 1 || offset < moves[i].bytes) && s != moves[i].own_turn);
+    }
+  }
 }
 
 /// Reads sources [first, first + Batch) of each move at `offset`. All packets are polled together, so
@@ -61,44 +66,22 @@ PEERLOOM_INLINE Vector* packet_at(Place place, u32 offset) {
 template <class Bits, int Batch, class Waiter, int S, int D, int Count>
 PEERLOOM_INLINE bool gather_payloads(const Move<S, D> (&moves)[Count], int first, u32 offset, Waiter& waiter,
                                      u64 (&payloads)[Count][Batch]) {
-#pragma unroll
-  for (int i = 0; i < Count; ++i) {
-#pragma unroll
-    for (int s = first; s < first + Batch && s < S; ++s) {
-      const Place from = moves[i].from[s];
-      if (!from.packed && offset < moves[i].bytes) {
-        payloads[i][s - first] = load_payload<Bits>(from.at + offset, moves[i].bytes - offset);
-      }
-    }
-  }
-  Vector packets[Count][Batch];
-  const bool arrived = waiter.await(-1, [&] {
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-#pragma unroll
-      for (int s = first; s < first + Batch && s < S; ++s) {
-        const bool due = moves[i].from[s].packed && offset < moves[i].bytes;
-        packets[i][s - first] =
-            due ? load_relaxed(packet_at(moves[i].from[s], offset)) : pack(0, waiter.call());
-      }
-    }
+  for_each_source<Batch>(moves, first, offset, [&](int i, int k, Place from, bool due) {
+    if (!from.packed && due) payloads[i][k] = load_payload<Bits>(from.at + offset, moves[i].bytes - offset);
+  });
+  return waiter.await(-1, [&] {
+    Vector packets[Count][Batch] = {};
+    for_each_source<Batch>(moves, first, offset, [&](int i, int k, Place from, bool due) {
+      if (from.packed && due) packets[i][k] = load_relaxed(packet_at(from, offset));
+    });
     bool all = true;
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-#pragma unroll
-      for (int s = first; s < first + Batch && s < S; ++s)
-        all &= has_arrived(packets[i][s - first], waiter.call());
-    }
+    for_each_source<Batch>(moves, first, offset, [&](int i, int k, Place from, bool due) {
+      if (!from.packed) return;
+      all &= has_arrived(packets[i][k], waiter.call()) | !due;
+      payloads[i][k] = payload_of(packets[i][k]);
+    });
     return all;
   });
-#pragma unroll
-  for (int i = 0; i < Count; ++i) {
-#pragma unroll
-    for (int s = first; s < first + Batch && s < S; ++s) {
-      if (moves[i].from[s].packed) payloads[i][s - first] = payload_of(packets[i][s - first]);
-    }
-  }
-  return arrived;
 }
 
 /// Runs independent moves at once. A thread has the same offsets in every move of a plan, so moves need
@@ -114,6 +97,13 @@ PEERLOOM_INLINE void move_packets(const Move<S, D> (&moves)[Count], Waiter& wait
 #pragma unroll 1
   for (u32 offset = thread_index() * packet_payload; offset < longest;
        offset += thread_count() * packet_payload) {
+    u64 own[Count] = {};
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if (S > 1 && moves[i].own_turn < S && offset < moves[i].bytes) {
+        own[i] = load_payload<Bits>(moves[i].own.at + offset, moves[i].bytes - offset);
+      }
+    }
     Accumulator<Action, u64> totals[Count];
 #pragma unroll
     for (int first = 0; first < S; first += batch) {
@@ -122,7 +112,9 @@ PEERLOOM_INLINE void move_packets(const Move<S, D> (&moves)[Count], Waiter& wait
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
 #pragma unroll
-        for (int s = first; s < first + batch && s < S; ++s) totals[i].take(payloads[i][s - first], s == 0);
+        for (int s = first; s < first + batch && s < S; ++s) {
+          totals[i].take(s == moves[i].own_turn ? own[i] : payloads[i][s - first], s == 0);
+        }
       }
     }
 #pragma unroll

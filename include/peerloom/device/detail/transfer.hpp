@@ -48,7 +48,7 @@ PEERLOOM_INLINE void wait_signal(const Transfer& transfer) {
 }
 
 /// A launch that signals has one block.
-PEERLOOM_KERNEL void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
+PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
   // What follows a wait that gave up must not pass its data on as good.
   u64* given_up = arena_word(transfer.self, arena::fault_claim);
   if (block_any(load_relaxed(given_up) != 0)) return;

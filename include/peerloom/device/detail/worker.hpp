@@ -5,8 +5,8 @@
 namespace peerloom::device {
 
 struct Flag {
-  int peer;
-  int index;
+  u32 peer;
+  u32 index;
 };
 
 /// A block that runs one replica of one worker of a plan. A generated kernel is a list of calls to it,
@@ -21,12 +21,9 @@ class Worker {
   PEERLOOM_INLINE explicit Worker(const Parameter& parameter)
       : launch_(parameter.launch), addresses_(parameter.addresses), call_(parameter.launch) {
     at(0, 0);
-    const bool greets = is_greeter() && block_index() == 0;
-    if constexpr (Plan::direct) {
-      exchange_addresses(greets);
-    } else if (greets) {
-      call_.send_header(addresses_[Call::greeted()], {launch_.call[0], launch_.call[1]});
-    }
+    if (is_greeter() && block_index() == 0) greet(Call::greeted());
+    call_.claim();
+    if constexpr (Plan::direct) learn_addresses(Call::greeted());
     if constexpr (Plan::direct || !Plan::packets) call_.join();
   }
 
@@ -39,7 +36,7 @@ class Worker {
     call_.finish();
   }
 
-  PEERLOOM_INLINE int rank() const { return launch_.self.rank; }
+  PEERLOOM_INLINE u32 rank() const { return launch_.self.rank; }
   PEERLOOM_INLINE int index() const { return static_cast<int>(block_index() % Plan::workers); }
 
   /// Whether a pipeline whose last step lags by `lag` has an iteration `t`.
@@ -54,19 +51,19 @@ class Worker {
 
   // This round's piece of a chunk.
 
-  PEERLOOM_INLINE Place input(int chunk) const { return within(launch_.input, chunk); }
-  PEERLOOM_INLINE Place output(int chunk) const { return within(launch_.output, chunk); }
-  PEERLOOM_INLINE Place input(int peer, int chunk) const { return within(buffers()[peer], chunk); }
-  PEERLOOM_INLINE Place output(int peer, int chunk) const {
+  PEERLOOM_INLINE Place input(u32 chunk) const { return within(launch_.input, chunk); }
+  PEERLOOM_INLINE Place output(u32 chunk) const { return within(launch_.output, chunk); }
+  PEERLOOM_INLINE Place input(u32 peer, u32 chunk) const { return within(buffers()[peer], chunk); }
+  PEERLOOM_INLINE Place output(u32 peer, u32 chunk) const {
     return within(buffers()[Plan::ranks + peer], chunk);
   }
-  PEERLOOM_INLINE Place scratch(int chunk) const { return scratch_in(launch_.self.arena, chunk); }
-  PEERLOOM_INLINE Place scratch(int peer, int chunk) const { return scratch_in(addresses_[peer], chunk); }
-  PEERLOOM_INLINE Place packets(int chunk) const { return packets_in(launch_.self.arena, chunk); }
-  PEERLOOM_INLINE Place packets(int peer, int chunk) const { return packets_in(addresses_[peer], chunk); }
+  PEERLOOM_INLINE Place scratch(u32 chunk) const { return scratch_in(launch_.self.arena, chunk); }
+  PEERLOOM_INLINE Place scratch(u32 peer, u32 chunk) const { return scratch_in(addresses_[peer], chunk); }
+  PEERLOOM_INLINE Place packets(u32 chunk) const { return packets_in(launch_.self.arena, chunk); }
+  PEERLOOM_INLINE Place packets(u32 peer, u32 chunk) const { return packets_in(addresses_[peer], chunk); }
 
   /// The length of this round's piece of an input chunk.
-  PEERLOOM_INLINE u32 bytes(int chunk) const {
+  PEERLOOM_INLINE u32 bytes(u32 chunk) const {
     using Signed = long long;
     const auto rest = static_cast<Signed>(launch_.block_bytes - part(chunk) * launch_.chunk_bytes);
     const auto whole = static_cast<Signed>(launch_.chunk_bytes);
@@ -118,25 +115,31 @@ class Worker {
  private:
   static PEERLOOM_INLINE u32 replica() { return block_index() / Plan::workers; }
   static PEERLOOM_INLINE u32 replicas() { return block_count() / Plan::workers; }
-  static PEERLOOM_INLINE u32 part(int chunk) { return static_cast<u32>(chunk) % Plan::split; }
+  static PEERLOOM_INLINE u32 part(u32 chunk) { return chunk % Plan::split; }
   /// Every rank's input, then every rank's output.
   static PEERLOOM_INLINE char** buffers() { return block_storage<char*, 2 * Plan::ranks>(); }
 
   PEERLOOM_INLINE bool is_greeter() const {
-    return Call::greeted() < Plan::ranks && Call::greeted() != rank();
+    return Call::greeted() < Plan::ranks && Call::greeted() != launch_.self.rank;
   }
 
-  /// The header of a direct plan says where the sender's buffers are, and that they are ready.
-  PEERLOOM_INLINE void exchange_addresses(bool greets) {
-    const int peer = Call::greeted();
-    if (peer >= Plan::ranks) return;
-    u64 header[] = {launch_.call[0], launch_.call[1], reinterpret_cast<u64>(addresses_[Plan::ranks + peer]),
-                    reinterpret_cast<u64>(addresses_[2 * Plan::ranks + peer])};
-    if (greets) {
-      fence();  // Releases what earlier kernels did with the buffers, to the peer's load below.
-      call_.send_header(addresses_[peer], header);
+  PEERLOOM_INLINE u64 address(int index) const { return reinterpret_cast<u64>(addresses_[index]); }
+
+  /// The header of a direct plan also says where the sender's buffers are, and that they are ready.
+  PEERLOOM_INLINE void greet(int peer) const {
+    if constexpr (Plan::direct) {
+      fence();  // Releases what earlier kernels did with the buffers, to the load in `learn_addresses`.
+      call_.send_header(addresses_[peer], {launch_.call[0], launch_.call[1], address(Plan::ranks + peer),
+                                           address(2 * Plan::ranks + peer)});
+    } else {
+      call_.send_header(addresses_[peer], {launch_.call[0], launch_.call[1]});
     }
-    if (peer != rank()) {
+  }
+
+  PEERLOOM_INLINE void learn_addresses(int peer) {
+    if (peer >= Plan::ranks) return;
+    u64 header[] = {0, 0, address(Plan::ranks + peer), address(2 * Plan::ranks + peer)};
+    if (peer != launch_.self.rank) {
       call_.receive_header(peer, header);
       load_acquire(&header_in(launch_.self.arena, launch_, call_.call(), peer)->low);
     }
@@ -154,20 +157,20 @@ class Worker {
     }
   }
 
-  PEERLOOM_INLINE Place within(char* buffer, int chunk) const {
-    const u32 block = static_cast<u32>(chunk) / Plan::split;
+  PEERLOOM_INLINE Place within(char* buffer, u32 chunk) const {
+    const u32 block = chunk / Plan::split;
     return {buffer + block * launch_.block_bytes + part(chunk) * launch_.chunk_bytes + offset_};
   }
   /// The offset of this replica's piece among those of all chunks.
   PEERLOOM_INLINE u32 slot(u32 chunk) const { return (chunk * replicas() + replica()) * launch_.piece; }
-  PEERLOOM_INLINE Place scratch_in(char* owner, int chunk) const {
+  PEERLOOM_INLINE Place scratch_in(char* owner, u32 chunk) const {
     return {owner + call_.half() + arena::scratch +
             slot(round_ % Plan::depth * Plan::scratch_chunks + chunk)};
   }
-  PEERLOOM_INLINE Place packets_in(char* owner, int chunk) const {
+  PEERLOOM_INLINE Place packets_in(char* owner, u32 chunk) const {
     return {owner + call_.half() + arena::packets + slot(chunk) * (packet_bytes / packet_payload), true};
   }
-  PEERLOOM_INLINE u64* flag_in(char* owner, int flag) const {
+  PEERLOOM_INLINE u64* flag_in(char* owner, u32 flag) const {
     return reinterpret_cast<u64*>(owner + call_.half() + arena::flags) + replica() * Plan::flags + flag;
   }
 

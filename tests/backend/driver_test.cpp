@@ -1,0 +1,50 @@
+#include "backend/cuda/driver.hpp"
+
+// The library declares the driver's ABI itself. Where the toolkit is present, this holds it to the real one.
+#ifdef PEERLOOM_HAVE_CUDA_HEADERS
+
+#include <cuda.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+namespace peerloom::backend::cuda {
+namespace {
+
+TEST(DriverAbi, ConstantsAreTheToolkits) {
+  EXPECT_EQ(success, CUDA_SUCCESS);
+  EXPECT_EQ(error_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(error_not_ready, CUDA_ERROR_NOT_READY);
+  EXPECT_EQ(attribute_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  EXPECT_EQ(attribute_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  EXPECT_EQ(attribute_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  EXPECT_EQ(attribute_posix_descriptors, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+  EXPECT_EQ(pointer_memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+  EXPECT_EQ(capture_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+  EXPECT_EQ(stream_non_blocking, CU_STREAM_NON_BLOCKING);
+  EXPECT_EQ(event_no_timing, CU_EVENT_DISABLE_TIMING);
+  EXPECT_EQ(host_portable_and_mapped, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
+TEST(DriverAbi, StructuresAreTheToolkits) {
+  const AllocationProperties properties{.location = {.device = 3}};
+  CUmemAllocationProp real{};
+  static_assert(sizeof real == sizeof properties);
+  std::memcpy(&real, &properties, sizeof real);
+  EXPECT_EQ(real.type, CU_MEM_ALLOCATION_TYPE_PINNED);
+  EXPECT_EQ(real.requestedHandleTypes, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+  EXPECT_EQ(real.location.type, CU_MEM_LOCATION_TYPE_DEVICE);
+  EXPECT_EQ(real.location.id, 3);
+
+  const Access access{.location = {.device = 5}};
+  CUmemAccessDesc real_access{};
+  static_assert(sizeof real_access == sizeof access);
+  std::memcpy(&real_access, &access, sizeof real_access);
+  EXPECT_EQ(real_access.location.id, 5);
+  EXPECT_EQ(real_access.flags, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+}
+
+}  // namespace
+}  // namespace peerloom::backend::cuda
+
+#endif

@@ -1,0 +1,125 @@
+#include "execute/device/emit.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "algorithms/barrier.hpp"
+#include "algorithms/catalog.hpp"
+#include "backend/compiler.hpp"
+#include "base/names.hpp"
+#include "execute/device/formula.hpp"
+#include "execute/sample_plans.hpp"
+#include "kernel/bundle.hpp"
+#include "peerloom/error.hpp"
+
+namespace peerloom::execute {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+std::optional<std::string> fit(std::vector<std::optional<int>> values) { return fit_formula(values); }
+
+TEST(Formula, FindsConstantsRotationsAndMirrors) {
+  EXPECT_EQ(fit({7, 7, 7}), "7");
+  EXPECT_EQ(fit({0, 1, 2, 3}), "rank");
+  EXPECT_EQ(fit({2, 3, 0, 1}), "(rank + 2) % 4");
+  EXPECT_EQ(fit({5, 8, 11}), "5 + rank * 3");
+  EXPECT_EQ(fit({1, 0, 3, 2}), "3 - (rank + 2) % 4");
+  EXPECT_EQ(fit({std::nullopt, 1, 2, 3}), "rank");
+  EXPECT_EQ(fit({0, 1, 0, 1}), std::nullopt);
+}
+
+TEST(Emit, RanksShareTheSourceOfEveryDefaultAlgorithm) {
+  for (const algorithms::Algorithm& algorithm : algorithms::catalog()) {
+    if (!algorithm.name.starts_with("one_shot") && !algorithm.name.starts_with("two_shot") &&
+        algorithm.name != "direct" && algorithm.name != "staged") {
+      continue;
+    }
+    for (const int ranks : {2, 3, 4, 5, 6, 7, 8, 19}) {
+      const plan::Plan plan = algorithm.build(ranks);
+      EXPECT_EQ(emit_kernel(plan, 0, DataType::float32, Reduce::sum),
+                emit_kernel(plan, ranks - 1, DataType::float32, Reduce::sum))
+          << algorithm.name << " for " << ranks;
+    }
+  }
+}
+
+TEST(Emit, RanksWithDifferentStepsGetASourceEach) {
+  const plan::Plan plan = samples::all_reduce_through_rank_0(3);
+  EXPECT_THAT(emit_kernel(plan, 0, DataType::int32, Reduce::sum), HasSubstr("w.reduce<3, "));
+  EXPECT_THAT(emit_kernel(plan, 1, DataType::int32, Reduce::sum), Not(HasSubstr("w.reduce<")));
+}
+
+TEST(Emit, APlansNameStaysOutOfTheSource) {
+  plan::Plan plan = samples::all_reduce_through_rank_0(2);
+  plan.name = "*/ #error named";
+  EXPECT_THAT(emit_kernel(plan, 0, DataType::int32, Reduce::sum), Not(HasSubstr("named")));
+}
+
+/// Needs NVRTC, and no GPU.
+class Compile : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    try {
+      backend::compiler_version(Backend::cuda);
+    } catch (const Unavailable& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  static void expect_binary(const std::string& source, const char* kernel = plan_kernel_name) {
+    kernel::Bundle bundle(source, kernel);
+    const std::string& binary = bundle.binary(Backend::cuda, GetParam());
+    EXPECT_TRUE(binary.starts_with("\177ELF"));
+    EXPECT_NE(binary.find(std::string(".text.") + kernel), std::string::npos);
+  }
+};
+
+TEST_P(Compile, EveryAlgorithm) {
+  for (const algorithms::Algorithm& algorithm : algorithms::catalog()) {
+    SCOPED_TRACE(algorithm.name);
+    expect_binary(emit_kernel(algorithm.build(3), 1, DataType::float32, Reduce::sum));
+  }
+}
+
+TEST_P(Compile, EveryTypeAndOperation) {
+  std::size_t turn = 0;
+  for (const DataType type : values_of<DataType>()) {
+    for (const char* name : {"one_shot_packets", "two_shot_direct"}) {
+      const Reduce op = values_of<Reduce>().at(turn++ % values_of<Reduce>().size());
+      expect_binary(emit_kernel(algorithms::find(Collective::all_reduce, name).build(2), 0, type, op));
+    }
+  }
+}
+
+TEST_P(Compile, OneRankAndMoreThanABatchOfRanks) {
+  for (const int ranks : {1, 11}) {
+    for (const char* name : {"one_shot_packets", "two_shot_staged"}) {
+      const plan::Plan plan = algorithms::find(Collective::all_reduce, name).build(ranks);
+      expect_binary(emit_kernel(plan, 0, DataType::bfloat16, Reduce::average));
+    }
+  }
+}
+
+TEST_P(Compile, BarriersTransfersAndPlansOfSeveralWorkers) {
+  expect_binary(transfer_source, transfer_kernel_name);
+  for (const plan::Plan& plan :
+       {algorithms::barrier(1), algorithms::barrier(64), samples::all_gather_with_credits()}) {
+    expect_binary(emit_kernel(plan, 0, DataType::uint8, Reduce::sum));
+  }
+}
+
+TEST_P(Compile, AnErrorShowsTheCompilersLog) {
+  kernel::Bundle bundle("\nint x = undeclared_name;", "none");
+  EXPECT_THAT([&] { bundle.binary(Backend::cuda, GetParam()); },
+              testing::ThrowsMessage<Error>(testing::AllOf(HasSubstr("(2)"), HasSubstr("undeclared_name"))));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Compile, testing::Values("sm_80", "sm_90", "sm_100"),
+                         [](const auto& target) { return std::string(target.param); });
+
+}  // namespace
+}  // namespace peerloom::execute
