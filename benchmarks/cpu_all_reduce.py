@@ -42,16 +42,13 @@ class Mpi:
         command = [self.launcher, "-n", str(ranks), "--bind-to", "none"]
         environment = {}
         if self.is_open_mpi:
-            command.append("--oversubscribe")
-            environment = {
-                "OMPI_ALLOW_RUN_AS_ROOT": "1",
-                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-                # One host needs no network, and probing for one prints warnings.
-                "OMPI_MCA_btl": "^tcp",
-                "OMPI_MCA_osc": "sm",
+            # Its transports are left as installed: naming any would replace the site's own exclusions, and
+            # an idle one that is then polled makes small messages several times slower.
+            environment = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+            if ranks > 2:
                 # It counts the machine's cores, not the two that it is given here.
-                "OMPI_MCA_mpi_yield_when_idle": str(int(ranks > 2)),
-            }
+                command.append("--oversubscribe")
+                environment["OMPI_MCA_mpi_yield_when_idle"] = "1"
         return Contender(self.name, [*command, self.benchmark, *sizes], environment)
 
 
