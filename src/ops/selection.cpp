@@ -24,8 +24,8 @@ using enum Collective;
 /// A one-shot plan has one wait, but each rank handles every peer's whole message, so its range shrinks
 /// as peers are added. When ranks take turns on a core, a wait costs a turn, and the range grows.
 std::vector<Rule> cpu_rules(std::size_t peers, bool crowded) {
-  const std::size_t packets = 256;
-  const std::size_t one_shot = (crowded ? 64 * kib : 2 * kib) / peers;
+  const std::size_t packets = peers == 1 ? 512 : 256;
+  const std::size_t one_shot = crowded ? 64 * kib / peers : kib;
   return {
       {all_reduce, packets, "one_shot_packets"},
       {all_reduce, one_shot, "one_shot"},
