@@ -1,9 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstdint>
-#include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -14,8 +11,9 @@ namespace peerloom {
 /// A table of keys that all ranks can reach, through which they find each other. Implement the three
 /// virtual functions over what the job already has: a database, a folder, a framework's own store.
 ///
-/// Keys and values are byte strings. Peerloom sets each key once, and expects none of its keys (they start
-/// with "peerloom/") to be left from another job. Threads may share one object if the three allow it.
+/// Keys and values are byte strings. Peerloom sets each key once and removes none; its keys start with
+/// "peerloom/". A table may serve any number of groups, one after another, but not two that start at once,
+/// nor a job after one that failed to start. Threads may share one object if the three functions allow it.
 class PEERLOOM_API Store {
  public:
   Store() = default;
@@ -30,18 +28,12 @@ class PEERLOOM_API Store {
   virtual bool wait(const std::string& key, std::chrono::milliseconds timeout) = 0;
 
   /// Rank 0's value, on every rank. Throws `Timeout` if it does not come.
-  std::string broadcast(int rank, const std::string& value, std::chrono::milliseconds timeout);
+  std::string broadcast(int rank, int size, const std::string& value, std::chrono::milliseconds timeout);
   /// Every rank's value, in rank order. Throws a `Timeout` that lists the ranks that did not come.
   std::vector<std::string> all_gather(int rank, int size, const std::string& value,
                                       std::chrono::milliseconds timeout);
   /// Returns once all ranks have called it.
   void barrier(int rank, int size, std::chrono::milliseconds timeout);
-
- private:
-  std::string next_prefix(int rank);
-
-  std::mutex mutex_;
-  std::map<int, std::uint64_t> exchanges_;
 };
 
 }  // namespace peerloom

@@ -54,10 +54,10 @@ constexpr std::size_t size_of(DataType type) noexcept {
 
 /// A C++ type that has a `DataType`.
 template <class T>
-concept Element = std::same_as<T, double> || std::same_as<T, float> || std::same_as<T, Float16> ||
-                  std::same_as<T, BFloat16> ||
-                  (std::integral<T> && !std::same_as<T, bool> &&
-                   (sizeof(T) == 1 || sizeof(T) == 4 || sizeof(T) == 8));
+concept Element =
+    std::same_as<T, double> || std::same_as<T, float> || std::same_as<T, Float16> ||
+    std::same_as<T, BFloat16> ||
+    (std::integral<T> && !std::same_as<T, bool> && (sizeof(T) == 1 || sizeof(T) == 4 || sizeof(T) == 8));
 
 template <Element T>
 constexpr DataType data_type_of() noexcept {
@@ -94,7 +94,8 @@ struct BasicView {
 
   template <class Other>
     requires std::convertible_to<Other*, Void*>
-  constexpr BasicView(const BasicView<Other>& other) : data(other.data), count(other.count), type(other.type) {}
+  constexpr BasicView(const BasicView<Other>& other)
+      : data(other.data), count(other.count), type(other.type) {}
 
   constexpr std::size_t bytes() const noexcept { return count * size_of(type); }
 };

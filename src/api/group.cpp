@@ -40,7 +40,7 @@ Group Group::from_store(Store& store, int rank, int size, const Options& options
   group::Position{.rank = rank, .size = size}.check();
   Id id = Id::create();
   const std::string text =
-      store.broadcast(rank, std::string(reinterpret_cast<const char*>(&id), sizeof id), timeout);
+      store.broadcast(rank, size, std::string(reinterpret_cast<const char*>(&id), sizeof id), timeout);
   if (text.size() != sizeof id) {
     throw InvalidArgument(
         fmt::format("the store returned {} bytes for a value of {}: it must keep any bytes, zeros too",

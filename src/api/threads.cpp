@@ -10,12 +10,22 @@
 namespace peerloom {
 namespace {
 
-/// The first exception of any rank, which is the cause of those that follow.
-class FirstError {
+/// The exception that caused the others: the first, except that a rank's own wins over a group's failure.
+/// Unwinding closes a rank's subgroups, so peers may fail before the cause has got this far.
+class Cause {
  public:
-  void keep_current() {
+  void consider_current() {
+    bool own = true;
+    try {
+      throw;
+    } catch (const GroupFailure&) {
+      own = false;
+    } catch (...) {
+    }
     const std::scoped_lock lock(mutex_);
-    if (!error_) error_ = std::current_exception();
+    if (error_ && (own_ || !own)) return;
+    error_ = std::current_exception();
+    own_ = own;
   }
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
@@ -24,17 +34,18 @@ class FirstError {
  private:
   std::mutex mutex_;
   std::exception_ptr error_;
+  bool own_ = false;
 };
 
-void run_rank(Group group, const std::function<void(Group&)>& body, FirstError& first) {
+void run_rank(Group group, const std::function<void(Group&)>& body, Cause& cause) {
   try {
     body(group);
     group.close();
   } catch (const std::exception& error) {
-    first.keep_current();
+    cause.consider_current();
     if (Internals::is_open(group)) group.abort(error.what());
   } catch (...) {
-    first.keep_current();
+    cause.consider_current();
     if (Internals::is_open(group)) group.abort("it threw an exception");
   }
 }
@@ -47,7 +58,7 @@ void run_threads(int size, const std::function<void(Group&)>& body, const Option
   Device::count(resolve(options).backend);
 
   const Id id = Id::create();
-  FirstError first;
+  Cause cause;
   {
     std::vector<std::jthread> threads;
     // If a thread cannot be made, this is broken, and those that were do not wait for it.
@@ -57,15 +68,15 @@ void run_threads(int size, const std::function<void(Group&)>& body, const Option
       threads.emplace_back([&, rank, all_made] {
         try {
           all_made.get();
-          run_rank(Group::from_id(id, rank, size, options), body, first);
+          run_rank(Group::from_id(id, rank, size, options), body, cause);
         } catch (...) {
-          first.keep_current();
+          cause.consider_current();
         }
       });
     }
     go.set_value();
   }
-  first.rethrow();
+  cause.rethrow();
 }
 
 }  // namespace peerloom

@@ -73,6 +73,9 @@ struct Seat {
   alignas(line_pair) pthread_mutex_t alive;
   std::atomic<Presence> presence;
   std::uint64_t process;
+  /// The rank has captured a call. Replays pass the log by, so from then on it may be out of step with
+  /// peers'.
+  std::atomic<bool> replays;
   Bell watch_bell;
 
   alignas(line_pair) std::atomic<std::uint32_t> sleepers;

@@ -46,23 +46,45 @@ Failure compare_logs(const Member& member, int peer) {
   return {};
 }
 
+bool logs_in_step(const Member& member, int peer) {
+  return !member.board().seat(member.rank()).replays.load() && !member.board().seat(peer).replays.load();
+}
+
+bool has_arrived(const Member& member, int peer) {
+  if (logs_in_step(member, peer)) return log_of(member, peer).latest() >= member.calls();
+  const auto& contribution = member.board().seat(peer).contributions[member.meetings() % 2];
+  return contribution.number.load() >= member.meetings();
+}
+
+std::string latest_call(const Member& member, int rank) {
+  const CallLog& log = log_of(member, rank);
+  return describe(log.find(log.latest()).value_or(Call{}));
+}
+
+std::vector<int> ranks_that_left(const Member& member) {
+  std::vector<int> left;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if (presence_of(member, peer) == Presence::left) left.push_back(peer);
+  }
+  return left;
+}
+
 Failure diagnose_call(const Member& member, int due, bool overdue) {
-  const auto where = [&] {
-    return describe(log_of(member, member.rank()).find(member.calls()).value_or(Call{}));
-  };
   for (int peer = 0; peer < member.size(); ++peer) {
     if (peer == member.rank()) continue;
-    if (const Failure mismatch = compare_logs(member, peer)) return mismatch;
+    // In this order, since a peer says that it captures before it logs the call.
+    const Failure mismatch = compare_logs(member, peer);
+    if (mismatch && logs_in_step(member, peer)) return mismatch;
   }
   std::vector<int> absent;
   for (int peer = 0; peer < member.size(); ++peer) {
     // In this order: a rank's log is final once it has left.
     const bool left = presence_of(member, peer) == Presence::left;
-    if (log_of(member, peer).latest() >= member.calls()) continue;
-    if (left) return left_early(member, where(), peer);
+    if (has_arrived(member, peer)) continue;
+    if (left) return left_early(member, latest_call(member, member.rank()), peer);
     if (overdue) absent.push_back(peer);
   }
-  return overdue ? timed_out(member, where(), absent, due) : Failure();
+  return overdue ? timed_out(member, latest_call(member, member.rank()), absent, due) : Failure();
 }
 
 Failure diagnose_load(const Member& member, bool overdue) {
@@ -77,7 +99,10 @@ Failure diagnose_load(const Member& member, bool overdue) {
 
 Failure diagnose_arrival(const Member& member, bool overdue) {
   const Member* parent = member.parent();
-  if (parent != nullptr && parent->board().failed()) return parent->board().failure();
+  if (parent != nullptr && parent->board().failed()) {
+    const Failure& failure = parent->board().failure();
+    return {failure.kind, fmt::format("in the group that was being split, {}", failure.text.data())};
+  }
   if (!overdue) return {};
   std::vector<int> absent;
   for (int peer = 0; peer < member.size(); ++peer) {
@@ -87,9 +112,7 @@ Failure diagnose_arrival(const Member& member, bool overdue) {
 }
 
 Failure diagnose_signal(const Member& member, const Awaited& signal, bool overdue) {
-  int left = 0;
-  for (int peer = 0; peer < member.size(); ++peer)
-    left += presence_of(member, peer) == Presence::left ? 1 : 0;
+  const auto left = std::ssize(ranks_that_left(member));
   if (left > 0 && left == member.size() - 1) return signal_abandoned(member, signal);
   return overdue ? signal_timed_out(member, signal) : Failure();
 }
@@ -110,7 +133,11 @@ Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nano
 Failure timed_out(const Member& member, std::string_view where, std::span<const int> absent, int peer) {
   std::string whom = "its peers, which have all arrived";
   if (!absent.empty()) {
+    const int first = absent.front();
     whom = format_ranks(absent) + ", which did not arrive";
+    whom += presence_of(member, first) == Presence::awaited
+                ? ", or gave up before this rank came"
+                : fmt::format("; rank {}'s latest call was {}", first, latest_call(member, first));
   } else if (peer >= 0) {
     whom = fmt::format("rank {}, which arrived but did not finish its part", peer);
   }
@@ -125,19 +152,18 @@ Failure left_early(const Member& member, std::string_view where, int peer) {
 }
 
 Failure signal_timed_out(const Member& member, const Awaited& signal) {
-  return {Kind::timeout,
-          fmt::format("timed out: rank {} waited {:g} s in wait_signal({}) (PEERLOOM_TIMEOUT sets the limit)",
-                      member.rank(), timeout_seconds(member), condition_of(signal))};
+  const std::vector<int> left = ranks_that_left(member);
+  return {
+      Kind::timeout,
+      fmt::format("timed out: rank {} waited {:g} s in wait_signal({}){} (PEERLOOM_TIMEOUT sets the limit)",
+                  member.rank(), timeout_seconds(member), condition_of(signal),
+                  left.empty() ? "" : fmt::format(", and {} had closed the group", format_ranks(left)))};
 }
 
 Failure signal_abandoned(const Member& member, const Awaited& signal) {
-  std::vector<int> peers;
-  for (int peer = 0; peer < member.size(); ++peer) {
-    if (peer != member.rank()) peers.push_back(peer);
-  }
   return {Kind::peer_lost,
           fmt::format("{} closed the group, so nobody is left to end wait_signal({}) on rank {}",
-                      format_ranks(peers), condition_of(signal), member.rank())};
+                      format_ranks(ranks_that_left(member)), condition_of(signal), member.rank())};
 }
 
 }  // namespace peerloom::group

@@ -28,6 +28,11 @@ void raise_first(const std::vector<Report>& reports) {
 
 std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
+std::optional<std::size_t> offset_in(const Region& region, const void* data, std::size_t bytes) {
+  const std::size_t offset = address_of(data) - address_of(region.local);
+  return offset <= region.bytes && bytes <= region.bytes - offset ? std::optional(offset) : std::nullopt;
+}
+
 /// A word of `Board::Header::holders`: a window's id, above the number of ranks that hold it.
 constexpr int holder_bits = 8;
 constexpr std::uint64_t holders_of(std::uint64_t word) { return word % (1 << holder_bits); }
@@ -60,17 +65,17 @@ std::shared_ptr<const Region> SymmetricHeap::allocate_private(std::size_t bytes)
 std::shared_ptr<const Region> SymmetricHeap::rendezvous(void* data, std::size_t bytes) {
   std::shared_ptr<backend::Memory> memory;
   const Failure failure = attempt(member_.rank(), [&] {
-    memory = provider_->find(data);
+    const Provider::Found found = provider_->find(data);
+    memory = found.memory;
     if (!memory) {
       throw InvalidArgument(
           fmt::format("rendezvous: {} is not in memory that Device::allocate or Group::allocate made on this "
                       "rank's device",
                       data));
     }
-    const std::size_t room = memory->bytes().size() - (address_of(data) - address_of(memory->bytes().data()));
-    if (bytes > room) {
-      throw InvalidArgument(
-          fmt::format("rendezvous: the allocation ends {} bytes after {}, short of {}", room, data, bytes));
+    if (bytes > found.room) {
+      throw InvalidArgument(fmt::format("rendezvous: the allocation ends {} bytes after {}, short of {}",
+                                        found.room, data, bytes));
     }
   });
   const Call call{.count = bytes, .kind = Call::Kind::rendezvous};
@@ -102,6 +107,7 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
       const bool near = member_.shares_process(static_cast<int>(peer));
       region->memory.push_back(provider_->attach({offers[peer].ticket, near ? nullptr : &descriptors[peer]}));
       region->peers.push_back(region->memory.back()->bytes().data() + offers[peer].offset);
+      region->homes.push_back(offers[peer].ticket.address + offers[peer].offset);
       receipt.addresses.at(peer) = address_of(region->peers.back());
     }
   });
@@ -145,10 +151,22 @@ std::shared_ptr<const Region> SymmetricHeap::publish(const Call& call, std::shar
 Location SymmetricHeap::find(const void* data, std::size_t bytes) const {
   const std::scoped_lock lock(live_mutex_);
   for (const Entry& entry : live_) {
-    const std::size_t offset = address_of(data) - address_of(entry.region->local);
-    if (offset <= entry.region->bytes && bytes <= entry.region->bytes - offset) return {entry.region, offset};
+    if (const auto offset = offset_in(*entry.region, data, bytes)) return {entry.region, *offset};
   }
   return {};
+}
+
+bool SymmetricHeap::is_ambiguous(const void* data, std::size_t bytes, int peer) const {
+  const std::scoped_lock lock(live_mutex_);
+  std::optional<std::uint64_t> first;
+  for (const Entry& entry : live_) {
+    const auto offset = offset_in(*entry.region, data, bytes);
+    if (!offset) continue;
+    const std::uint64_t place = entry.region->homes[static_cast<std::size_t>(peer)] + *offset;
+    if (first && *first != place) return true;
+    first = place;
+  }
+  return false;
 }
 
 void SymmetricHeap::release(std::uint64_t id) {
@@ -166,6 +184,18 @@ void SymmetricHeap::attach(std::function<bool()> device_idle) {
   device_idle_ = std::move(device_idle);
 }
 
+void SymmetricHeap::detach() {
+  const std::scoped_lock lock(live_mutex_, released_mutex_);
+  device_idle_ = nullptr;
+  for (auto* entries : {&live_, &released_}) let_go(*entries);
+}
+
+void SymmetricHeap::let_go(std::vector<Entry>& entries) {
+  for (Entry& entry : entries) {
+    if (!std::exchange(entry.let_go, true)) member_.board().header().holders[entry.slot].fetch_sub(1);
+  }
+}
+
 bool SymmetricHeap::awaits_device() {
   const std::scoped_lock lock(released_mutex_);
   return !released_.empty() && !released_.back().let_go;
@@ -175,11 +205,7 @@ void SymmetricHeap::sweep() {
   const std::scoped_lock lock(released_mutex_);
   if (released_.empty() || !device_idle_) return;
   auto& holders = member_.board().header().holders;
-  if (!released_.back().let_go && device_idle_()) {
-    for (Entry& entry : released_) {
-      if (!std::exchange(entry.let_go, true)) holders[entry.slot].fetch_sub(1);
-    }
-  }
+  if (!released_.back().let_go && device_idle_()) let_go(released_);
   std::erase_if(released_, [&](const Entry& entry) {
     const std::uint64_t word = holders[entry.slot].load();
     return holders_of(word) == 0 || word >> holder_bits != entry.id;

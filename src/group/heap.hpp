@@ -19,6 +19,8 @@ struct Region {
   std::vector<std::byte*> peers;
   /// By rank: where the peer reaches this rank's copy. A no-copy call tells each peer this address.
   std::vector<std::uint64_t> seen_at;
+  /// By rank: where the peer has its own copy. Unlike `peers`, it shows when two regions are the same memory.
+  std::vector<std::uint64_t> homes;
   std::vector<std::shared_ptr<backend::Memory>> memory;
 };
 
@@ -49,10 +51,13 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
 
   /// Empty unless one region holds all of these bytes.
   Location find(const void* data, std::size_t bytes) const;
+  /// Whether these bytes lie in several regions that put them at different places of `peer`.
+  bool is_ambiguous(const void* data, std::size_t bytes, int peer) const;
 
-  /// Tells the heap how to learn whether the device has finished all that was enqueued. Null ends that,
-  /// and stops the heap from touching the group.
+  /// Tells the heap how to learn whether the device has finished all that was enqueued.
   void attach(std::function<bool()> device_idle);
+  /// For a rank that leaves: peers need keep nothing for it, and the heap no longer touches the group.
+  void detach();
   /// Whether a released region is kept only because the device may still be using it.
   bool awaits_device();
   /// Unmaps what all ranks are done with.
@@ -70,6 +75,7 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
                                         std::byte* data, const Failure& failure);
   std::shared_ptr<const Region> publish(const Call& call, std::shared_ptr<const Region> region);
   void release(std::uint64_t id);
+  void let_go(std::vector<Entry>& entries);
 
   Member& member_;
   backend::Device& device_;

@@ -40,7 +40,7 @@ struct Hub::Hello {
   int size = 0;
 };
 
-Hub::Hub(const Id& id, Position position, std::chrono::nanoseconds timeout)
+Hub::Hub(const Id& id, const Position& position, std::chrono::nanoseconds timeout)
     : credentials_(Credentials::of(id)),
       position_(position),
       links_(static_cast<std::size_t>(position.size)) {

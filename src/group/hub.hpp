@@ -18,7 +18,7 @@ class Wait;
 class Hub {
  public:
   /// Becomes the centre, or is admitted by it.
-  Hub(const Id& id, Position position, std::chrono::nanoseconds timeout);
+  Hub(const Id& id, const Position& position, std::chrono::nanoseconds timeout);
 
   /// The centre makes the board, and the others map the centre's.
   Board open_board();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "group/hub.hpp"
 #include "group/wait.hpp"
 #include "group/watch.hpp"
@@ -17,7 +18,7 @@ void Position::check() const {
   }
 }
 
-Member::Member(const Id& id, Position position, const Settings& settings) try
+Member::Member(const Id& id, const Position& position, const Settings& settings) try
     : position_(position),
       settings_(settings),
       hub_(std::make_unique<Hub>(id, position, settings.timeout)),
@@ -95,7 +96,13 @@ std::vector<Descriptor> Member::swap_descriptors(const Descriptor& mine) { retur
 
 void Member::fail(const Failure& failure) {
   const std::scoped_lock lock(fail_mutex_);
-  board_.post_failure(rank(), failure);
+  if (position_.in_job.empty()) {
+    board_.post_failure(rank(), failure);
+    return;
+  }
+  board_.post_failure(rank(),
+                      {failure.kind, fmt::format("{} (this subgroup's ranks, from 0, are the job's {})",
+                                                 failure.text.data(), format_ranks(position_.in_job))});
 }
 
 void Member::fail_and_raise(const Failure& failure) {

@@ -26,6 +26,8 @@ struct Position {
   int local_rank = 0;
   /// The group that this one is split from, which is used only during start-up.
   Member* parent = nullptr;
+  /// In a subgroup: each rank's number in the group that the job started as.
+  std::vector<int> in_job{};
 
   /// Throws `InvalidArgument` unless a group can have this size and rank.
   void check() const;
@@ -38,7 +40,7 @@ class Member {
   using Duty = std::shared_ptr<void>;
 
   /// Returns when all ranks have joined. `settings` must outlive the member.
-  Member(const Id& id, Position position, const Settings& settings);
+  Member(const Id& id, const Position& position, const Settings& settings);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   /// Tells the peers that this rank has left, and does not wait for them.
@@ -48,6 +50,9 @@ class Member {
   int size() const { return position_.size; }
   const Settings& settings() const { return settings_; }
   const Board& board() const { return board_; }
+  int rank_in_job(int peer) const {
+    return position_.in_job.empty() ? peer : position_.in_job[static_cast<std::size_t>(peer)];
+  }
   const Member* parent() const { return position_.parent; }
   bool forked() const { return birthplace_.forked(); }
   bool shares_process(int peer) const { return board_.seat(peer).process == seat_->process; }
@@ -64,6 +69,8 @@ class Member {
     return calls_;
   }
   std::uint64_t calls() const { return calls_; }
+  std::uint64_t meetings() const { return meetings_; }
+  void note_capture() { seat_->replays.store(true); }
   void skip_to_call(std::uint64_t number);
 
   /// Wakes `peer` if it sleeps. Call it after each store that the peer may be waiting for.

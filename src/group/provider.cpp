@@ -16,6 +16,7 @@ class Directory {
   struct Listing {
     std::shared_ptr<backend::Memory> memory;
     const backend::Device* device = nullptr;
+    std::uint64_t end = 0;
   };
 
   static Directory& of_process() {
@@ -25,7 +26,7 @@ class Directory {
   }
 
   /// The result unlists the memory when it is released.
-  std::shared_ptr<backend::Memory> add(std::shared_ptr<backend::Memory> memory,
+  std::shared_ptr<backend::Memory> add(std::shared_ptr<backend::Memory> memory, std::size_t bytes,
                                        const backend::Device& device) {
     backend::Memory* const object = memory.get();
     const std::uint64_t start = address_of(*object);
@@ -36,7 +37,7 @@ class Directory {
       owner.reset();
     });
     const std::scoped_lock lock(mutex_);
-    entries_[start] = {listed, &device};
+    entries_[start] = {listed, &device, start + bytes};
     return listed;
   }
 
@@ -47,9 +48,9 @@ class Directory {
       auto after = entries_.upper_bound(address);
       if (after == entries_.begin()) return {};
       --after;
-      found = {after->second.memory.lock(), after->second.device};
+      found = {after->second.memory.lock(), after->second.device, after->second.end};
     }
-    const bool inside = found.memory && address - address_of(*found.memory) < found.memory->bytes().size();
+    const bool inside = found.memory && address <= found.end;
     return inside ? found : Listing();
   }
 
@@ -57,6 +58,7 @@ class Directory {
   struct Entry {
     std::weak_ptr<backend::Memory> memory;
     const backend::Device* device = nullptr;
+    std::uint64_t end = 0;
   };
 
   static std::uint64_t address_of(const backend::Memory& memory) {
@@ -78,12 +80,13 @@ class Native final : public Provider {
   explicit Native(backend::Device& device) : device_(device) {}
 
   std::shared_ptr<backend::Memory> allocate(std::size_t bytes) override {
-    return Directory::of_process().add(device_.allocate(bytes), device_);
+    return Directory::of_process().add(device_.allocate(bytes), bytes, device_);
   }
 
-  std::shared_ptr<backend::Memory> find(const void* address) override {
-    auto [memory, device] = Directory::of_process().find(reinterpret_cast<std::uintptr_t>(address));
-    return device == &device_ ? memory : nullptr;
+  Found find(const void* address) override {
+    const auto at = reinterpret_cast<std::uintptr_t>(address);
+    const Directory::Listing listing = Directory::of_process().find(at);
+    return listing.device == &device_ ? Found{listing.memory, listing.end - at} : Found();
   }
 
   std::shared_ptr<backend::Memory> attach(const Claim& claim) override {

@@ -24,10 +24,16 @@ class Provider : public backend::Resource {
     const Descriptor* descriptor = nullptr;
   };
 
+  struct Found {
+    std::shared_ptr<backend::Memory> memory;
+    /// From the address to the end of what was asked for, which may be short of the mapping's.
+    std::size_t room = 0;
+  };
+
   /// On this rank alone. Throws `OutOfMemory`.
   virtual std::shared_ptr<backend::Memory> allocate(std::size_t bytes) = 0;
-  /// The allocation of this process that holds `address`, or null.
-  virtual std::shared_ptr<backend::Memory> find(const void* address) = 0;
+  /// The allocation of this process that holds `address`, if any.
+  virtual Found find(const void* address) = 0;
   /// Makes a peer's allocation addressable by this rank's device.
   virtual std::shared_ptr<backend::Memory> attach(const Claim& claim) = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdint>
 
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
@@ -10,60 +11,72 @@
 namespace peerloom {
 namespace {
 
-double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
+using std::chrono::milliseconds;
 
-}  // namespace
-
-Store::~Store() = default;
-
-/// Each exchange has keys of its own. They are counted per rank, since threads may share this object.
-std::string Store::next_prefix(int rank) {
-  const std::scoped_lock lock(mutex_);
-  return fmt::format("peerloom/{}/", exchanges_[rank]++);
+std::string key_of(int size, std::uint64_t exchange, int rank) {
+  return fmt::format("peerloom/{}/{}/{}", size, exchange, rank);
 }
 
-std::string Store::broadcast(int rank, const std::string& value, std::chrono::milliseconds timeout) {
-  const std::string key = next_prefix(rank) + "0";
-  if (rank == 0) {
-    set(key, value);
-    return value;
+/// The first exchange in which this rank has set nothing. It is read from the table and not counted here,
+/// since another object, or a process that had this rank in an earlier group, may have used the same table.
+std::uint64_t next_exchange(Store& store, int rank, int size) {
+  const auto used = [&](std::uint64_t exchange) {
+    return store.wait(key_of(size, exchange, rank), milliseconds(0));
+  };
+  std::uint64_t low = 0;
+  std::uint64_t high = 0;
+  for (; used(high); high = 2 * low) low = high + 1;
+  while (low < high) {
+    const std::uint64_t middle = low + (high - low) / 2;
+    if (used(middle)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
   }
-  if (!wait(key, timeout)) {
-    throw Timeout(fmt::format("rank {} waited {:g} s at the store for rank 0, which did not arrive", rank,
-                              seconds(timeout)));
-  }
-  return get(key);
+  return low;
 }
 
-std::vector<std::string> Store::all_gather(int rank, int size, const std::string& value,
-                                           std::chrono::milliseconds timeout) {
-  using std::chrono::milliseconds;
+/// Sets this rank's value, and returns those of the first `wanted` ranks.
+std::vector<std::string> exchange(Store& store, int rank, int size, const std::string& value, int wanted,
+                                  milliseconds timeout) {
   if (rank < 0 || rank >= size)
     throw InvalidArgument(fmt::format("there is no rank {} among {} ranks", rank, size));
-  const std::string prefix = next_prefix(rank);
-  set(prefix + std::to_string(rank), value);
+  const std::uint64_t number = next_exchange(store, rank, size);
+  store.set(key_of(size, number, rank), value);
 
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::string> values;
   std::vector<int> missing;
-  for (int peer = 0; peer < size; ++peer) {
-    const std::string key = prefix + std::to_string(peer);
+  for (int peer = 0; peer < wanted; ++peer) {
+    const std::string key = key_of(size, number, peer);
     const auto spent = std::chrono::duration_cast<milliseconds>(std::chrono::steady_clock::now() - start);
-    if (wait(key, std::max(timeout - spent, milliseconds(0)))) {
-      values.push_back(get(key));
+    if (store.wait(key, std::max(timeout - spent, milliseconds(0)))) {
+      values.push_back(store.get(key));
     } else {
       missing.push_back(peer);
     }
   }
   if (!missing.empty()) {
     throw Timeout(fmt::format("rank {} waited {:g} s at the store for {}, which did not arrive", rank,
-                              seconds(timeout), format_ranks(missing)));
+                              std::chrono::duration<double>(timeout).count(), format_ranks(missing)));
   }
   return values;
 }
 
-void Store::barrier(int rank, int size, std::chrono::milliseconds timeout) {
-  all_gather(rank, size, "here", timeout);
+}  // namespace
+
+Store::~Store() = default;
+
+std::string Store::broadcast(int rank, int size, const std::string& value, milliseconds timeout) {
+  return exchange(*this, rank, size, rank == 0 ? value : "here", 1, timeout).front();
 }
+
+std::vector<std::string> Store::all_gather(int rank, int size, const std::string& value,
+                                           milliseconds timeout) {
+  return exchange(*this, rank, size, value, size, timeout);
+}
+
+void Store::barrier(int rank, int size, milliseconds timeout) { all_gather(rank, size, "here", timeout); }
 
 }  // namespace peerloom

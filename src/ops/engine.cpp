@@ -30,7 +30,7 @@ backend::Device& open_device(group::Member& member, int local_rank) {
 
 }  // namespace
 
-Engine::Engine(const Id& id, group::Position position, Settings settings)
+Engine::Engine(const Id& id, const group::Position& position, Settings settings)
     : settings_(std::move(settings)),
       member_(id, position, settings_),
       device_(open_device(member_, position.local_rank)),
@@ -66,7 +66,7 @@ Engine::Engine(const Id& id, group::Position position, Settings settings)
 
 Engine::~Engine() {
   finish();
-  heap_->attach(nullptr);
+  heap_->detach();
 }
 
 void Engine::finish() noexcept {
@@ -94,7 +94,8 @@ std::unique_ptr<Engine> Engine::split(int color, int key) {
   std::erase_if(wishes, [&](const Wish& wish) { return wish.color != color; });
   std::ranges::stable_sort(wishes, {}, &Wish::key);
   const auto place = static_cast<int>(std::ranges::find(wishes, rank(), &Wish::rank) - wishes.begin());
-  const group::Position position{.rank = place, .size = static_cast<int>(wishes.size()), .parent = &member_};
+  group::Position position{.rank = place, .size = static_cast<int>(wishes.size()), .parent = &member_};
+  for (const Wish& wish : wishes) position.in_job.push_back(member_.rank_in_job(wish.rank));
   return std::make_unique<Engine>(wishes.front().id, position, settings_);
 }
 

@@ -24,7 +24,7 @@ class OneSided;
 class Engine {
  public:
   /// Collective.
-  Engine(const Id& id, group::Position position, Settings settings);
+  Engine(const Id& id, const group::Position& position, Settings settings);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();

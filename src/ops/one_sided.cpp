@@ -28,6 +28,11 @@ std::byte* OneSided::on_peer(std::string_view call, std::string_view role, Const
                "the {} ({} bytes at {}) is not within this rank's own copy of the group's symmetric memory",
                role, view.bytes(), view.data));
   }
+  if (heap_.is_ambiguous(view.data, view.bytes(), peer)) {
+    refuse(call, fmt::format("the {} lies in two windows that put it at different places of rank {}: release "
+                             "one, or copy through the window's peer({})",
+                             role, peer, peer));
+  }
   return location.on(peer);
 }
 

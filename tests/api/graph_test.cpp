@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "api/internals.hpp"
@@ -29,6 +30,7 @@ class Replay {
     graph_ = device.capture(queue_->stream(), [&] { enqueue(queue_->stream()); });
   }
 
+  Stream stream() const { return queue_->stream(); }
   void launch() const { graph_->launch(queue_->stream()); }
   void finish() const { group_->synchronize(queue_->stream()); }
   void run() const {
@@ -137,6 +139,63 @@ TEST_P(Graphs, ALoopThatOnlyReplaysLearnsOfATimeout) {
     for (int i = 0; i < (group.rank() == 0 ? 10 : 5); ++i) replay.launch();
     EXPECT_TRUE(eventually([&] { return called && !group.status().ok(); }));
     EXPECT_TRUE(throws<Timeout>([&] { replay.finish(); }, {"rank 1"}));
+  });
+}
+
+TEST_P(Graphs, RanksThatReplayedUnevenlyCanStillMeetOnTheHost) {
+  run(2, [](Group& group, Rank& rank) {
+    const DeviceArray<float> data(group, {1});
+    group.all_reduce(data, data);
+    std::optional<Replay> replay;
+    if (group.rank() == 0) {
+      replay.emplace(group,
+                     [&](Stream stream) { group.all_reduce(data, data, Reduce::sum, {.stream = stream}); });
+    }
+    rank.meet();
+    for (int i = 0; i < 3; ++i) {
+      if (replay) {
+        replay->run();
+      } else {
+        group.all_reduce(data, data);
+      }
+    }
+    // A long wait on the host compares the ranks' calls.
+    if (group.rank() == 0) linger();
+    group.allocate_bytes(8);
+    EXPECT_EQ(data.values()[0], 16);
+  });
+}
+
+TEST_P(Graphs, AReplayBesideAnotherCallOfTheGroupIsAnError) {
+  run(2, [](Group& group, Rank& rank) {
+    const DeviceArray<float> data(group, {1});
+    const auto call = [&](Stream stream) { group.all_reduce(data, data, Reduce::sum, {.stream = stream}); };
+    group.all_reduce(data, data);
+    const Replay replay(group, call);
+    rank.meet();
+    if (group.rank() == 0) {
+      call(group.stream());
+      replay.launch();
+      EXPECT_TRUE(throws<GroupFailure>([&] { replay.finish(); }, {"another call of the group was running"}));
+    }
+    rank.meet();
+    EXPECT_FALSE(group.status().ok());
+  });
+}
+
+TEST_P(Graphs, SynchronizeWaitsForACopyOnAnyStream) {
+  run(2, [](Group& group, Rank& rank) {
+    const DeviceArray<float> data(group, {1});
+    const DeviceArray<float> copy(group, {0});
+    group.all_reduce(data, data);
+    const Replay replay(
+        group, [&](Stream stream) { group.all_reduce(data, data, Reduce::sum, {.stream = stream}); });
+    rank.meet();
+    if (group.rank() == 1) linger();
+    replay.launch();
+    group.copy(copy, data, replay.stream());
+    group.synchronize();
+    EXPECT_EQ(copy.values()[0], 4);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/device_array.hpp"
 #include "support/fixture.hpp"
 #include "support/folder_store.hpp"
 #include "support/throws.hpp"
@@ -22,7 +23,7 @@ TEST_P(UsersStore, GathersAndBroadcastsAnyBytesAgainAndAgain) {
       const std::vector<std::string> values = {std::string{round, '\0', '\xff'}, "",
                                                std::string(5'000, round)};
       EXPECT_EQ(store.all_gather(rank.number(), 3, values[rank.number()], ample), values);
-      EXPECT_EQ(store.broadcast(rank.number(), values[rank.number()], ample), values[0]);
+      EXPECT_EQ(store.broadcast(rank.number(), 3, values[rank.number()], ample), values[0]);
     }
   });
 }
@@ -47,7 +48,19 @@ TEST_P(UsersStore, ATimeoutListsTheMissingRanks) {
     constexpr std::chrono::milliseconds brief(20);
     EXPECT_TRUE(throws<Timeout>([&] { store.all_gather(1, 4, "", brief); }, {"ranks 0, 2 and 3"}));
     EXPECT_TRUE(throws<Timeout>([&] { store.barrier(1, 2, brief); }, {"rank 0"}));
-    EXPECT_TRUE(throws<Timeout>([&] { store.broadcast(1, "", std::chrono::milliseconds(0)); }, {"rank 0"}));
+    EXPECT_TRUE(
+        throws<Timeout>([&] { store.broadcast(1, 2, "", std::chrono::milliseconds(0)); }, {"rank 0"}));
+  });
+}
+
+TEST_P(UsersStore, OneTableServesGroupAfterGroupThroughAnyObjectAndInAnyOrderOfRanks) {
+  launch(2, [&](Rank& rank) {
+    for (int round = 0; round < 9; ++round) {
+      FolderStore store(rank.folder());
+      if (rank.number() == round % 2) linger(std::chrono::milliseconds(10));
+      Group group = Group::from_store(store, (rank.number() + round) % 2, 2, options());
+      EXPECT_EQ(sum_over(group, 1), 2);
+    }
   });
 }
 

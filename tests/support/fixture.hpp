@@ -68,6 +68,8 @@ void linger(std::chrono::milliseconds time = std::chrono::milliseconds(50));
 }  // namespace peerloom::test
 
 /// Declares a suite whose tests run in each of `modes`.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define PEERLOOM_RANK_SUITE(Suite, modes)   \
   using Suite = ::peerloom::test::RankTest; \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(modes), ::testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)

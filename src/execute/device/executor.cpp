@@ -41,10 +41,12 @@ class DeviceExecutor final : public Executor {
   }
 
   void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> given) override {
-    // Not through the lane: a copy of pageable memory blocks until the stream gets to it.
+    // The lane learns of it afterwards: a copy of pageable memory blocks, and must not hold the lane
+    // meanwhile.
     const Stream stream = given.value_or(own_stream_);
     if (!given) station_.accelerator.follow_default_stream(stream);
     station_.accelerator.copy(to, from, bytes, stream);
+    station_.lane.enqueue(stream, Lane::Order::stream, [](Stream, bool) {});
     if (given) return;
     station_.accelerator.synchronize(stream);
     station_.check();
@@ -59,7 +61,7 @@ class DeviceExecutor final : public Executor {
     parameter.word = word_at(transfer.word);
     parameter.value = transfer.value;
     const std::size_t blocks = std::min(divide_up(transfer.bytes, device::Transfer::piece), station_.blocks);
-    station_.enqueue(given, Lane::Order::stream, [&](Stream stream) {
+    station_.enqueue(given, Lane::Order::stream, [&](Stream stream, bool /*captured*/) {
       // The end of a launch is what tells that all of several blocks are done.
       if (blocks > 1) {
         launch(parameter, {static_cast<int>(blocks), device::most_threads}, stream);
@@ -80,7 +82,7 @@ class DeviceExecutor final : public Executor {
     parameter.action = device::Transfer::wait;
     parameter.accepted = accepted_by(condition.compare);
     parameter.compare = static_cast<device::u32>(condition.compare);
-    station_.enqueue(given, Lane::Order::stream, [&](Stream stream) {
+    station_.enqueue(given, Lane::Order::stream, [&](Stream stream, bool /*captured*/) {
       launch(parameter, {1, device::warp_threads}, stream);
     });
   }

@@ -27,13 +27,14 @@ class Lane {
   Lane& operator=(const Lane&) = delete;
   ~Lane();
 
-  /// Calls `issue(stream)`. With no stream it uses the rank's own, after the default stream, and waits.
+  /// Calls `issue(stream, whether it is being captured)`. With no stream it uses the rank's own, after the
+  /// default stream, and waits.
   template <class Issue>
   void enqueue(std::optional<Stream> stream, Order order, Issue&& issue) {
     {
       const std::scoped_lock lock(mutex_);
       const Entry entry = enter(stream, order);
-      issue(entry.stream);
+      issue(entry.stream, entry.mark == nullptr || entry.mark == &captured_);
       leave(entry);
     }
     if (!stream) device_.synchronize(own_stream_);

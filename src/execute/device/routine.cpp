@@ -49,7 +49,8 @@ class KernelRoutine final : public Routine {
     if (work.block_bytes != cut_.block_bytes) cut_ = cut_message(footprint_, work.block_bytes, room_);
     bind(work);
     const backend::Grid grid{static_cast<int>(cut_.replicas * workers_), static_cast<int>(threads())};
-    station_.enqueue(work.stream, Lane::Order::collective, [&](Stream stream) {
+    station_.enqueue(work.stream, Lane::Order::collective, [&](Stream stream, bool captured) {
+      if (captured) station_.member.note_capture();
       station_.member.begin(work.call);
       for (std::size_t call = 0; call < cut_.calls; ++call) {
         parameter_.launch.begin = call * cut_.span();

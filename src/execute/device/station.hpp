@@ -18,7 +18,7 @@ struct Station {
   backend::Kernel load(const std::string& source, const char* kernel_name, const group::Call& call);
   void check();
 
-  /// Runs `issue(stream)` on the lane, and throws if the group has failed before or, with no stream, after.
+  /// Runs `issue` on the lane, and throws if the group has failed before or, with no stream, after.
   template <class Issue>
   void enqueue(std::optional<Stream> stream, Lane::Order order, Issue&& issue) {
     check();

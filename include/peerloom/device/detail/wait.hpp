@@ -33,8 +33,13 @@ PEERLOOM_INLINE void report(const Identity& self, const Fault& fault) {
   store_release(&self.mailbox->faulted, 1);  // Pairs with the host's load in `DeviceHealth::poll`.
 }
 
+/// An abort takes the claim too, so that later kernels see it without asking the host.
 PEERLOOM_INLINE bool has_failed(const Identity& self) {
-  return load_relaxed(arena_word(self, arena::fault_claim)) != 0 || load_relaxed(&self.mailbox->abort) != 0;
+  u64* claim = arena_word(self, arena::fault_claim);
+  if (load_relaxed(claim) != 0) return true;
+  if (load_relaxed(&self.mailbox->abort) == 0) return false;
+  store_relaxed(claim, 1);
+  return true;
 }
 
 PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since) {
