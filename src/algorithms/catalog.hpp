@@ -16,7 +16,14 @@ struct Algorithm {
   std::string_view summary;
   /// Ranks touch each other's input or output, so both must be symmetric.
   bool needs_symmetric;
-  plan::Plan (*build)(int ranks);
+  /// It reduces in rank order and rounds once, so its results have the same bits as the default's.
+  bool rank_order;
+  /// Ranks fill the hosts in turn, and the last host may have fewer. Throws an `InvalidArgument` if either
+  /// number is out of range.
+  plan::Plan (*build_on_hosts)(int ranks, int ranks_per_host);
+
+  /// With all ranks on one host.
+  plan::Plan build(int ranks) const { return build_on_hosts(ranks, ranks); }
 };
 
 std::span<const Algorithm> catalog();

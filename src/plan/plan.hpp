@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -83,6 +84,24 @@ struct Step {
   bool operator==(const Step&) const = default;
 };
 
+/// The calls that a plan is meant for, and so is verified for.
+enum class Modes : std::uint8_t { both, in_place, out_of_place };
+
+/// A collective that a plan defines for itself. It has no average, so `Step::completes` means nothing in it.
+struct CustomCollective {
+  std::string name{};
+  int input_blocks = 1;
+  int output_blocks = 1;
+  /// By rank and output chunk: the index of the rank's input chunk that is the same memory in a call in
+  /// place, if any. Empty if the collective has no call in place.
+  std::vector<std::vector<std::optional<int>>> in_place{};
+  /// By rank and output chunk: the input chunks that it must hold, combined, in any order. An empty list
+  /// requires nothing of that chunk. A plan with no rows at all states no result, and gets every other check.
+  std::vector<std::vector<std::vector<Chunk>>> result{};
+
+  bool operator==(const CustomCollective&) const = default;
+};
+
 /// An executor cuts long chunks into pieces and runs the plan once per piece: side by side in *replicas*
 /// that share nothing, and one after another in *rounds*.
 struct Plan {
@@ -101,6 +120,11 @@ struct Plan {
   /// Each rank's steps, in an order in which a single worker can run them all. So workers can be merged
   /// in any way with no deadlock.
   std::vector<std::vector<Step>> steps;
+  /// Each rank's host, from 0 to ranks - 1. Empty if all are on one.
+  std::vector<int> hosts{};
+  /// Takes the place of `collective`. The functions of "plan/collective.hpp" answer for both kinds.
+  std::optional<CustomCollective> custom{};
+  Modes modes = Modes::both;
 
   int ranks() const { return static_cast<int>(steps.size()); }
   bool operator==(const Plan&) const = default;

@@ -11,11 +11,32 @@
 
 namespace peerloom::plan {
 
+/// A step of a plan.
+struct Location {
+  int rank = 0;
+  int worker = 0;
+  /// Its position in `Plan::steps[rank]`.
+  int step = 0;
+
+  bool operator==(const Location&) const = default;
+};
+
 struct Finding {
   enum class Kind : std::uint8_t { malformed, bounds, deadlock, unbalanced, race, wrong_result };
 
   Kind kind = Kind::malformed;
   std::string message;
+  /// The steps that the message speaks of, in its order. In a `malformed` or `bounds` finding, the worker
+  /// may be one that does not exist.
+  std::vector<Location> places{};
+};
+
+/// Data that leaves a rank, pushed or pulled.
+struct Traffic {
+  /// From all ranks together.
+  std::int64_t chunks = 0;
+  /// The same, as a multiple of the message: the longer of one rank's input and output.
+  double messages = 0;
 };
 
 struct Report {
@@ -30,12 +51,17 @@ struct Report {
   int roundings = 0;
   /// For each rank, how many chunks go from it to other ranks, pushed or pulled.
   std::vector<int> chunks_sent{};
+  Traffic between_ranks{};
+  /// The part of `between_ranks` that goes to another host.
+  Traffic between_hosts{};
+  /// The most waits, for a flag or a packet, that lie on one chain of steps in a round.
+  int longest_wait_chain = 0;
 
   bool sound() const { return findings.empty(); }
 };
 
 /// Proves that a plan ends and gives its collective's result: in every interleaving, for any number of
-/// rounds, in place and out of place, and however its workers are folded. Takes any plan, however broken.
+/// rounds, in each of its modes, and however its workers are folded. Takes any plan, however broken.
 Report verify(const Plan& plan);
 
 }  // namespace peerloom::plan
@@ -44,4 +70,9 @@ template <>
 struct peerloom::Names<peerloom::plan::Finding::Kind> {
   static constexpr auto all = std::to_array<std::string_view>(
       {"malformed", "bounds", "deadlock", "unbalanced", "race", "wrong_result"});
+};
+
+template <>
+struct peerloom::Names<peerloom::plan::Modes> {
+  static constexpr auto all = std::to_array<std::string_view>({"both", "in_place", "out_of_place"});
 };

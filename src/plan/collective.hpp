@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "plan/plan.hpp"
+
+/// What a plan's collective asks for, be it built in or custom. These take a plan whose sizes are in order:
+/// one in which the verifier finds nothing `malformed`.
+namespace peerloom::plan {
+
+std::string_view collective_name(const Plan& plan);
+
+int input_blocks(const Plan& plan);
+int output_blocks(const Plan& plan);
+inline int input_chunks(const Plan& plan) { return input_blocks(plan) * plan.split; }
+inline int output_chunks(const Plan& plan) { return output_blocks(plan) * plan.split; }
+/// How many chunks each rank has in that buffer.
+int chunks_in(const Plan& plan, Buffer buffer);
+
+/// Whether a call has an operation to reduce with.
+bool may_reduce(const Plan& plan);
+
+bool runs_in_place(const Plan& plan);
+inline bool runs_out_of_place(const Plan& plan) { return plan.modes != Modes::in_place; }
+/// The input chunk that is the same memory as `chunk` in a call in place, if `chunk` is such an output.
+std::optional<Chunk> input_under(const Plan& plan, const Chunk& chunk);
+
+inline bool states_result(const Plan& plan) { return !plan.custom || !plan.custom->result.empty(); }
+/// The input chunks that `output` must hold, combined, in ascending order. None if nothing is required of it.
+std::vector<Chunk> required_in(const Plan& plan, const Chunk& output);
+
+}  // namespace peerloom::plan
