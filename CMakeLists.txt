@@ -58,6 +58,7 @@ foreach(layer IN LISTS PEERLOOM_LAYERS)
   endif()
   set(below peerloom_${layer})
 endforeach()
+target_link_libraries(peerloom_plan PRIVATE nlohmann_json::nlohmann_json)
 add_library(peerloom_layers INTERFACE)
 target_link_libraries(peerloom_layers INTERFACE ${below})
 

@@ -19,9 +19,13 @@ CLI_MAY_USE = (
     "cli/",
     "include/",
     "src/base/",
+    "src/plan/file/",
+    "src/plan/show/",
+    "src/plan/limits.hpp",
     "src/tune/",
     "src/algorithms/catalog.hpp",
     "src/backend/device.hpp",
+    "src/execute/device/emit.hpp",
     "src/api/internals.hpp",
 )
 

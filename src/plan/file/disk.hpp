@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace peerloom::plan {
+
+inline constexpr std::size_t most_file_bytes = std::size_t{128} << 20;
+
+/// Throws an `InvalidArgument` if the file cannot be read or is over the limit.
+std::string read_file(const std::string& path);
+
+/// A reader of `path` sees what was there before or all of `text`, whatever happens to this process.
+/// A device or a pipe is written directly. Throws an `InvalidArgument` if the file cannot be made.
+void write_file(const std::string& path, std::string_view text);
+
+}  // namespace peerloom::plan
