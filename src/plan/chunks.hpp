@@ -18,7 +18,8 @@ std::optional<Chunk> input_under(const Chunk& chunk, Collective collective, int 
 /// The position of `peer` in the list rank + 1, rank + 2, ..., which wraps round and ends with `rank`.
 constexpr int position_after(int rank, int peer, int ranks) { return (peer - rank - 1 + ranks) % ranks; }
 
-/// A value for each chunk, made on first use. A look-up may invalidate references from earlier ones.
+/// A value for each chunk, made on first use. It is kept in pages, so that a high index costs little.
+/// A look-up may invalidate references from earlier ones.
 template <class T>
 class ChunkMap {
  public:
@@ -27,14 +28,17 @@ class ChunkMap {
   T& operator[](const Chunk& chunk) {
     auto& row = rows_[chunk.rank * buffers + static_cast<std::size_t>(chunk.buffer)];
     const auto index = static_cast<std::size_t>(chunk.index);
-    if (index >= row.size()) row.resize(index + 1);
-    return row[index];
+    if (index / page_size >= row.size()) row.resize(index / page_size + 1);
+    auto& page = row[index / page_size];
+    if (index % page_size >= page.size()) page.resize(index % page_size + 1);
+    return page[index % page_size];
   }
 
  private:
   static constexpr std::size_t buffers = 4;
+  static constexpr std::size_t page_size = 128;
 
-  std::vector<std::vector<T>> rows_;
+  std::vector<std::vector<std::vector<T>>> rows_;
 };
 
 }  // namespace peerloom::plan

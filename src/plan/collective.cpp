@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "base/names.hpp"
+#include "plan/chunks.hpp"
 
 namespace peerloom::plan {
 
 std::string_view collective_name(const Plan& plan) {
-  return plan.custom ? plan.custom->name : name_of(plan.collective);
+  return plan.custom ? std::string_view(plan.custom->name) : name_of(plan.collective);
 }
 
 int input_blocks(const Plan& plan) {
@@ -36,19 +37,10 @@ bool runs_in_place(const Plan& plan) {
 
 std::optional<Chunk> input_under(const Plan& plan, const Chunk& chunk) {
   if (chunk.buffer != Buffer::output) return std::nullopt;
-  const auto input = [&](int index) { return Chunk{chunk.rank, Buffer::input, index}; };
-  if (plan.custom) {
-    if (plan.custom->in_place.empty()) return std::nullopt;
-    const std::optional<int> index = plan.custom->in_place[chunk.rank][chunk.index];
-    return index ? std::optional(input(*index)) : std::nullopt;
-  }
-  switch (plan.collective) {
-    case Collective::all_reduce: return input(chunk.index);
-    case Collective::reduce_scatter: return input(chunk.rank * plan.split + chunk.index);
-    case Collective::all_gather:
-      if (chunk.index / plan.split == chunk.rank) return input(chunk.index % plan.split);
-  }
-  return std::nullopt;
+  if (!plan.custom) return input_under(chunk, plan.collective, plan.split);
+  if (plan.custom->in_place.empty()) return std::nullopt;
+  const std::optional<int> index = plan.custom->in_place[chunk.rank][chunk.index];
+  return index ? std::optional(Chunk{chunk.rank, Buffer::input, *index}) : std::nullopt;
 }
 
 std::vector<Chunk> required_in(const Plan& plan, const Chunk& output) {

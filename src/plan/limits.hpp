@@ -20,4 +20,15 @@ inline constexpr int steps = 1 << 23;
 /// The chunks and flags that steps name, and the chunks that a stated result names.
 inline constexpr std::int64_t operands = 1 << 25;
 
+// These bound the time and memory of the proof itself.
+
+/// Steps and the flags or packets that they await, times the iterations that the proof follows.
+inline constexpr std::int64_t events = 1 << 28;
+/// Signal steps, times busy workers, times `depth` + 1.
+inline constexpr std::int64_t clock_entries = 1 << 27;
+/// Flags in use, times busy workers, times `depth` + 1.
+inline constexpr std::int64_t clock_joins = std::int64_t{1} << 34;
+/// The input chunks held by the sources of all reduces.
+inline constexpr std::int64_t terms = 1 << 27;
+
 }  // namespace peerloom::plan::limits

@@ -19,9 +19,16 @@ struct LoweringOptions {
   Protocol protocol = Protocol::signals;
   /// Overlaps rounds, so that every wait is for a signal of an earlier iteration. Needs signals.
   bool pipelined = false;
+  /// For each rank.
+  int workers = 1;
+  /// How many rounds can be under way at once, each in its own copy of the scratch. 0 leaves the choice to
+  /// lowering. Needs signals.
+  int depth = 0;
+  /// Lets scratch chunks share memory wherever the order that the program needs anyway allows it.
+  bool reuse_scratch = false;
 };
 
-/// A plan with one worker a rank, right in place and out of place, and for any number of rounds.
+/// A plan that is right in place and out of place, and for any number of rounds.
 /// Throws an `InvalidArgument` if the options do not suit the program.
 Plan lower(const Program& program, const LoweringOptions& options = {});
 

@@ -5,100 +5,143 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/names.hpp"
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
+#include "plan/collective.hpp"
+#include "plan/hosts.hpp"
+#include "plan/limits.hpp"
+#include "plan/verifier/shape.hpp"
 
 namespace peerloom::plan {
-namespace {
-
-// Far above real programs. They keep a stray number from becoming a huge table.
-constexpr int most_ranks = 1024;
-constexpr int most_chunks = 1 << 16;
-
-}  // namespace
 
 Program::Program(std::string name, Collective collective, int ranks, int split)
-    : name_(std::move(name)),
-      collective_(collective),
-      ranks_(ranks),
-      split_(split),
-      values_(std::clamp(ranks, 0, most_ranks)) {
-  if (ranks < 1 || ranks > most_ranks)
-    refuse(fmt::format("ranks must be 1 to {}, not {}", most_ranks, ranks));
-  const int blocks = std::max(input_blocks(collective, ranks), output_blocks(collective, ranks));
-  if (split < 1 || split > most_chunks / blocks) {
-    refuse(fmt::format("split must be 1 to {}, not {}", most_chunks / blocks, split));
-  }
+    : Program({.name = std::move(name), .collective = collective, .split = split, .steps = {}}, ranks) {}
+
+Program::Program(std::string name, CustomCollective collective, int ranks, int split)
+    : Program({.name = std::move(name), .split = split, .steps = {}, .custom = std::move(collective)},
+              ranks) {}
+
+Program::Program(Plan shape, int ranks)
+    : shape_(std::move(shape)), values_(std::clamp(ranks, 0, limits::ranks)) {
+  if (ranks < 1 || ranks > limits::ranks)
+    refuse(fmt::format("ranks must be 1 to {}, not {}", limits::ranks, ranks));
+  shape_.steps.resize(ranks);
+  scratch_used_.resize(ranks);
+  check_shape();
   for (int rank = 0; rank < ranks; ++rank) {
-    for (int index = input_blocks(collective, ranks) * split - 1; index >= 0; --index) {
+    for (int index = input_chunks(shape_) - 1; index >= 0; --index) {
       values_[input(rank, index)] = {.extent = input(rank, index), .contributions = 1};
     }
   }
 }
 
+void Program::set_hosts(std::vector<int> hosts) {
+  shape_.hosts = std::move(hosts);
+  check_shape();
+}
+
+std::vector<std::vector<int>> Program::ranks_by_host() const {
+  std::vector<std::vector<int>> hosts(ranks());
+  for (int rank = 0; rank < ranks(); ++rank) hosts[host_of(shape_, rank)].push_back(rank);
+  std::erase(hosts, std::vector<int>());
+  return hosts;
+}
+
+Chunk Program::temporary(int rank) {
+  check_bounds(scratch(rank));
+  return scratch(rank, scratch_used_[rank]++);
+}
+
 Chunk Program::slot(int owner, int peer) const {
-  if (owner == peer || std::min(owner, peer) < 0 || std::max(owner, peer) >= ranks_) {
-    refuse(
-        fmt::format("a slot needs two different ranks from 0 to {}, not {} and {}", ranks_ - 1, owner, peer));
+  if (owner == peer || std::min(owner, peer) < 0 || std::max(owner, peer) >= ranks()) {
+    refuse(fmt::format("a slot needs two different ranks from 0 to {}, not {} and {}", ranks() - 1, owner,
+                       peer));
   }
-  return scratch(owner, position_after(owner, peer, ranks_));
+  return scratch(owner, position_after(owner, peer, ranks()));
 }
 
 std::vector<int> Program::peers_of(int rank) const {
   std::vector<int> peers;
-  peers.reserve(ranks_ - 1);
-  for (int distance = 1; distance < ranks_; ++distance) peers.push_back((rank + distance) % ranks_);
+  peers.reserve(ranks() - 1);
+  for (int distance = 1; distance < ranks(); ++distance) peers.push_back((rank + distance) % ranks());
   return peers;
 }
 
-void Program::copy(Chunk from, Chunk to, Transfer transfer) {
+void Program::copy(Chunk from, Chunk to, Transfer transfer, std::optional<int> worker) {
   const Value value = read(from);
   if (from == to) refuse(fmt::format("{} is copied to itself", describe(from)));
-  write(transfer == Transfer::push ? from.rank : to.rank,
-        {.kind = Step::Kind::copy, .sources = {from}, .destinations = {to}}, value);
+  // A reduction over one rank still passes through a reduce, which gives a NaN its fixed bits.
+  const bool lone_term = ranks() == 1 && !shape_.custom && reduces(shape_.collective) && !value.complete;
+  if (lone_term && to.buffer == Buffer::output) return reduce({from}, to, worker);
+  write({transfer == Transfer::push ? from.rank : to.rank,
+         {.kind = Step::Kind::copy, .sources = {from}, .destinations = {to}},
+         worker},
+        value);
 }
 
-void Program::reduce(std::vector<Chunk> sources, Chunk into) {
-  if (!reduces(collective_)) refuse(fmt::format("{} has no operation to reduce with", name_of(collective_)));
+void Program::reduce(std::vector<Chunk> sources, Chunk into, std::optional<int> worker) {
+  if (!may_reduce(shape_)) refuse(fmt::format("{} has no operation to reduce with", collective_name(shape_)));
   if (sources.empty()) refuse(fmt::format("the reduce into {} has no source", describe(into)));
 
+  // A custom collective may combine different blocks, as long as the chunks have one length.
+  const int period = shape_.custom ? split() : input_chunks(shape_);
   Value sum = read(sources.front());
   for (std::size_t i = 1; i < sources.size(); ++i) {
     const Value term = read(sources[i]);
-    if (term.extent.index != sum.extent.index) {
+    if (term.extent.index % period != sum.extent.index % period) {
       refuse(fmt::format("a reduce mixes input chunk {}, in {}, with input chunk {}, in {}", sum.extent.index,
                          describe(sources.front()), term.extent.index, describe(sources[i])));
     }
-    sum.contributions += term.contributions;
-    if (sum.contributions > ranks_) {
+    if (!shape_.custom) sum.contributions += term.contributions;
+    if (sum.contributions > ranks()) {
       refuse(fmt::format("the reduce into {} counts some rank's input twice", describe(into)));
     }
   }
-  const bool completes = sum.contributions == ranks_ && !sum.complete;
-  sum.complete = sum.contributions == ranks_;
-  write(into.rank,
-        {.kind = Step::Kind::reduce,
-         .sources = std::move(sources),
-         .destinations = {into},
-         .completes = completes},
+  const bool completes = !shape_.custom && sum.contributions == ranks() && !sum.complete;
+  sum.complete = sum.complete || completes;
+  write({into.rank,
+         {.kind = Step::Kind::reduce,
+          .sources = std::move(sources),
+          .destinations = {into},
+          .completes = completes},
+         worker},
         sum);
 }
 
+Chunk Program::send(Chunk from, int rank) {
+  if (from.rank == rank) return from;
+  const Chunk to = temporary(rank);
+  copy(from, to);
+  return to;
+}
+
+Chunk Program::reduce_at(int rank, std::vector<Chunk> terms) {
+  for (Chunk& term : terms) term = send(term, rank);
+  if (terms.size() == 1) return terms.front();
+  const Chunk sum = temporary(rank);
+  reduce(std::move(terms), sum);
+  return sum;
+}
+
 void Program::refuse(const std::string& cause) const {
-  throw InvalidArgument(fmt::format("program {}: {}", quote(name_), cause));
+  throw InvalidArgument(fmt::format("program {}: {}", quote(name()), cause));
+}
+
+void Program::check_shape() const {
+  std::vector<Finding> faults;
+  verifier::Findings findings(shape_, faults);
+  verifier::check_shape(shape_, findings);
+  if (!faults.empty()) refuse(faults.front().message);
 }
 
 void Program::check_bounds(const Chunk& chunk) const {
-  if (chunk.rank < 0 || chunk.rank >= ranks_) {
-    refuse(fmt::format("there is no {}: ranks are 0 to {}", describe(chunk), ranks_ - 1));
+  if (chunk.rank < 0 || chunk.rank >= ranks()) {
+    refuse(fmt::format("there is no {}: ranks are 0 to {}", describe(chunk), ranks() - 1));
   }
   if (!is_callers(chunk.buffer) && chunk.buffer != Buffer::scratch) {
     refuse(fmt::format("{} cannot be named: use scratch, and lower with packets", describe(chunk)));
   }
-  int count = most_chunks;
-  if (chunk.buffer == Buffer::input) count = input_blocks(collective_, ranks_) * split_;
-  if (chunk.buffer == Buffer::output) count = output_blocks(collective_, ranks_) * split_;
+  const int count = is_callers(chunk.buffer) ? chunks_in(shape_, chunk.buffer) : limits::chunks / ranks();
   if (chunk.index < 0 || chunk.index >= count) {
     refuse(fmt::format("there is no {}: its chunks are 0 to {}", describe(chunk), count - 1));
   }
@@ -113,20 +156,22 @@ Program::Value Program::read(const Chunk& chunk) {
                                 : " is read before anything is written to it"));
 }
 
-void Program::write(int rank, Step step, const Value& value) {
+void Program::write(Operation operation, const Value& value) {
+  Step& step = operation.step;
   const Chunk to = step.destinations.front();
   check_bounds(to);
   if (to.buffer == Buffer::input)
     refuse(fmt::format("{} is written, but inputs are read-only", describe(to)));
-  if (to.buffer == Buffer::output && to.index % split_ != value.extent.index % split_) {
+  if (to.buffer == Buffer::output && to.index % split() != value.extent.index % split()) {
     refuse(fmt::format("{} is part {} of its block but is given part {}, which may differ in length",
-                       describe(to), to.index % split_, value.extent.index % split_));
+                       describe(to), to.index % split(), value.extent.index % split()));
   }
-  const auto under = input_under(to, collective_, split_);
+  const auto under = input_under(shape_, to);
   if (under && !(step.kind == Step::Kind::copy && step.sources.front() == *under)) values_[*under] = {};
   values_[to] = value;
   step.extent = value.extent;
-  operations_.push_back({rank, std::move(step)});
+  if (to.buffer == Buffer::scratch) scratch_used_[to.rank] = std::max(scratch_used_[to.rank], to.index + 1);
+  operations_.push_back(std::move(operation));
 }
 
 }  // namespace peerloom::plan

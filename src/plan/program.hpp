@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ enum class Transfer : std::uint8_t { push, pull };
 struct Operation {
   int rank = 0;
   Step step;
+  /// The worker that the program asks for. Otherwise lowering chooses.
+  std::optional<int> pin{};
 };
 
 /// Dataflow over chunks. It means what it would if its operations ran one after another, as written.
@@ -26,55 +29,72 @@ class Program {
  public:
   /// Each block of the input and output is cut into `split` chunks.
   Program(std::string name, Collective collective, int ranks, int split = 1);
+  Program(std::string name, CustomCollective collective, int ranks, int split = 1);
+
+  /// Gives each rank's host, as in `Plan::hosts`. Without this, all are on one.
+  void set_hosts(std::vector<int> hosts);
+  /// The ranks of each host that has any, in ascending order.
+  std::vector<std::vector<int>> ranks_by_host() const;
 
   static Chunk input(int rank, int index = 0) { return {rank, Buffer::input, index}; }
   static Chunk output(int rank, int index = 0) { return {rank, Buffer::output, index}; }
   static Chunk scratch(int rank, int index = 0) { return {rank, Buffer::scratch, index}; }
   /// The scratch chunk that `owner` keeps for `peer`: one of its first ranks - 1.
   Chunk slot(int owner, int peer) const;
+  /// A scratch chunk past all that the program has used so far.
+  Chunk temporary(int rank);
 
   /// The other ranks, from rank + 1 round. In this order no two ranks turn to the same peer at once, and
   /// all ranks' steps look alike.
   std::vector<int> peers_of(int rank) const;
 
-  void copy(Chunk from, Chunk to, Transfer transfer = Transfer::push);
+  /// `worker` pins an operation to that worker of the rank that performs it.
+  void copy(Chunk from, Chunk to, Transfer transfer = Transfer::push, std::optional<int> worker = {});
   /// The rank of `into` combines the sources from left to right, and rounds once.
-  void reduce(std::vector<Chunk> sources, Chunk into);
+  void reduce(std::vector<Chunk> sources, Chunk into, std::optional<int> worker = {});
+
+  /// Returns a chunk of `rank` with the value of `from`: `from` itself, or a temporary that it is pushed to.
+  Chunk send(Chunk from, int rank);
+  /// Sends the terms to `rank`, and returns the chunk there that holds them combined.
+  Chunk reduce_at(int rank, std::vector<Chunk> terms);
 
   /// Reduces `source_of(0)`, `source_of(1)`, ... up to the last rank.
   template <class SourceOf>
   void reduce_in_rank_order(SourceOf source_of, Chunk into) {
     std::vector<Chunk> sources;
-    sources.reserve(ranks_);
-    for (int rank = 0; rank < ranks_; ++rank) sources.push_back(source_of(rank));
+    sources.reserve(ranks());
+    for (int rank = 0; rank < ranks(); ++rank) sources.push_back(source_of(rank));
     reduce(std::move(sources), into);
   }
 
-  const std::string& name() const { return name_; }
-  Collective collective() const { return collective_; }
-  int ranks() const { return ranks_; }
-  int split() const { return split_; }
+  /// The plan so far: its name, collective, ranks, split and hosts, with no steps.
+  const Plan& shape() const { return shape_; }
+  const std::string& name() const { return shape_.name; }
+  int ranks() const { return shape_.ranks(); }
+  int split() const { return shape_.split; }
   const std::vector<Operation>& operations() const { return operations_; }
 
  private:
   /// What a chunk holds at this point of the program.
   struct Value {
     Chunk extent{};
-    /// How many ranks' inputs went into it: 0 if the chunk holds nothing.
+    /// How many ranks' inputs went into it: 0 if the chunk holds nothing. A custom collective stays at 1.
     int contributions = 0;
     bool complete = false;
   };
 
+  Program(Plan shape, int ranks);
+
   [[noreturn]] void refuse(const std::string& cause) const;
+  void check_shape() const;
   void check_bounds(const Chunk& chunk) const;
   Value read(const Chunk& chunk);
-  void write(int rank, Step step, const Value& value);
+  void write(Operation operation, const Value& value);
 
-  std::string name_;
-  Collective collective_;
-  int ranks_;
-  int split_;
+  Plan shape_;
   ChunkMap<Value> values_;
+  /// For each rank, how many scratch chunks are spoken for.
+  std::vector<int> scratch_used_;
   std::vector<Operation> operations_;
 };
 

@@ -1,5 +1,6 @@
 #include "plan/verify.hpp"
 
+#include "plan/verifier/costs.hpp"
 #include "plan/verifier/form.hpp"
 #include "plan/verifier/races.hpp"
 #include "plan/verifier/results.hpp"
@@ -7,20 +8,6 @@
 #include "plan/verifier/wiring.hpp"
 
 namespace peerloom::plan {
-namespace {
-
-std::vector<int> count_chunks_sent(const Plan& plan) {
-  std::vector<int> sent(plan.ranks());
-  for (int rank = 0; rank < plan.ranks(); ++rank) {
-    for (const Step& step : plan.steps[rank]) {
-      for (const Chunk& chunk : step.sources) sent[chunk.rank] += chunk.rank != rank ? 1 : 0;
-      for (const Chunk& chunk : step.destinations) sent[rank] += chunk.rank != rank ? 1 : 0;
-    }
-  }
-  return sent;
-}
-
-}  // namespace
 
 Report verify(const Plan& plan) {
   using namespace verifier;
@@ -34,7 +21,7 @@ Report verify(const Plan& plan) {
   if (report.sound()) check_races(wiring, findings);
   // With no race, one interleaving speaks for all.
   if (report.sound()) check_results(wiring, findings, report);
-  report.chunks_sent = count_chunks_sent(plan);
+  if (report.sound()) measure_costs(wiring, findings, report);
   return report;
 }
 

@@ -45,7 +45,8 @@ struct Report {
 
   // The rest is meaningful only for a sound plan.
 
-  /// Every reduction starts from rank 0's value and takes in one rank after another.
+  /// Every reduction starts from rank 0's value and takes in one rank after another. False for a plan that
+  /// states no result.
   bool rank_order = true;
   /// The most reduce steps that any element passes through.
   int roundings = 0;
@@ -54,7 +55,7 @@ struct Report {
   Traffic between_ranks{};
   /// The part of `between_ranks` that goes to another host.
   Traffic between_hosts{};
-  /// The most waits, for a flag or a packet, that lie on one chain of steps in a round.
+  /// The most signals and packets in a round that follow one another, each sent after the last was awaited.
   int longest_wait_chain = 0;
 
   bool sound() const { return findings.empty(); }

@@ -3,7 +3,7 @@
 #include <limits>
 #include <random>
 
-#include "algorithms/catalog.hpp"
+#include "algorithms/families.hpp"
 #include "plan/verdicts.hpp"
 
 namespace peerloom::algorithms {
@@ -30,7 +30,7 @@ Plan without_flag(Plan plan, int waiter, int index) {
 Step& reduce_of(Plan& plan) { return *std::ranges::find(plan.steps[1], Step::Kind::reduce, &Step::kind); }
 
 TEST(Mutation, EveryFlagIsNeeded) {
-  for (const Algorithm& algorithm : catalog()) {
+  for (const Algorithm& algorithm : algorithms_where(is_exchange)) {
     const Plan plan = algorithm.build(ranks);
     for (int index = 0; index < plan.flags; ++index) {
       EXPECT_TRUE(is_refused(without_flag(plan, 1, index), Kind::race)) << plan.name << ", flag " << index;
@@ -58,7 +58,7 @@ TEST(Mutation, NoDepthCouldBeLower) {
 }
 
 TEST(Mutation, SwappedSourcesLoseRankOrder) {
-  for (const Algorithm& algorithm : catalog()) {
+  for (const Algorithm& algorithm : algorithms_where(is_exchange)) {
     if (!reduces(algorithm.collective)) continue;
     Plan plan = algorithm.build(ranks);
     std::swap(reduce_of(plan).sources[1], reduce_of(plan).sources[2]);
@@ -78,7 +78,8 @@ TEST(Mutation, WrongChunksGiveWrongResults) {
 
   Plan gather = find(Collective::all_gather, "one_shot_packets").build(ranks);
   std::swap(gather.steps[1][1].sources, gather.steps[1][2].sources);
-  EXPECT_TRUE(is_refused(gather, Kind::wrong_result, "holds the input of rank 3 instead of rank 2"));
+  EXPECT_TRUE(
+      is_refused(gather, Kind::wrong_result, "holds the input of rank 3 instead of the input of rank 2"));
 }
 
 /// Every number that says where data or a signal goes.
@@ -99,7 +100,7 @@ constexpr std::array odd_values{std::numeric_limits<int>::min(), -1, 0, 1, 2, 3,
                                 std::numeric_limits<int>::max()};
 
 TEST(Mutation, AnyOtherAddressIsRefused) {
-  for (const Algorithm& algorithm : catalog()) {
+  for (const Algorithm& algorithm : algorithms_where(is_exchange)) {
     Plan plan = algorithm.build(3);
     for (int* number : addresses_in(plan)) {
       const int right = *number;
@@ -126,6 +127,7 @@ TEST(Mutation, ScrambledTimingIsSoundOrExplained) {
     }
     for (const plan::Finding& finding : verify(plan).findings) {
       ASSERT_NE(finding.message.find(", worker "), std::string::npos) << finding.message;
+      ASSERT_FALSE(finding.places.empty()) << finding.message;
       ++refused;
     }
   }

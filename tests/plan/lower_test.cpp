@@ -6,6 +6,7 @@
 #include <random>
 
 #include "peerloom/error.hpp"
+#include "plan/fold.hpp"
 #include "plan/verdicts.hpp"
 
 namespace peerloom::plan {
@@ -115,6 +116,108 @@ TEST(Lower, RandomRoutesVerify) {
       ASSERT_TRUE(is_sound(lower(program, options))) << "seed " << seed;
     }
   }
+}
+
+TEST(Lower, RandomRoutesVerifyOnAnyWorkersAndFolded) {
+  for (int seed = 0; seed < 500; ++seed) {
+    std::mt19937 random(seed);
+    const bool visits_peers = seed % 2 == 0;
+    const Program program = random_route(random, visits_peers);
+    for (LoweringOptions options : all_options) {
+      if (visits_peers && options.protocol == Protocol::packets) continue;
+      options.workers = 1 + seed % 3;
+      options.reuse_scratch = seed % 5 < 3;
+      if (options.protocol == Protocol::signals) options.depth = seed % 7 * (options.pipelined ? 32 : 1);
+      const Plan plan = lower(program, options);
+      ASSERT_TRUE(is_sound(plan)) << "seed " << seed;
+      for (const int workers : {1, 2}) ASSERT_TRUE(is_sound(fold(plan, workers))) << "seed " << seed;
+    }
+  }
+}
+
+TEST(Lower, SharesChunksAmongWorkersThatNeedNoFlagsBetweenThem) {
+  const Plan plan = lower(ring(4, 8), {.workers = 2});
+  EXPECT_EQ(plan.workers, 2);
+  std::array<int, 2> moves{};
+  for (const Step& step : plan.steps[1]) {
+    moves.at(step.worker) += moves_data(step) ? 1 : 0;
+    EXPECT_EQ(std::ranges::count(step.flags, 1, &Flag::peer), 0);
+  }
+  EXPECT_GE(std::ranges::min(moves), 3);
+}
+
+/// Rank 0 sends its input on one worker and overwrites it, in place, on another.
+Program pinned_exchange() {
+  Program program("p", Collective::all_reduce, 2);
+  program.copy(input(0, 0), scratch(1, 0), Transfer::push, 2);
+  program.copy(input(1, 0), scratch(0, 0));
+  program.reduce({input(0, 0), scratch(0, 0)}, output(0, 0), 0);
+  program.reduce({scratch(1, 0), input(1, 0)}, output(1, 0));
+  return program;
+}
+
+int flags_to_self(const Plan& plan) {
+  int count = 0;
+  for (const Step& step : plan.steps[0]) count += std::ranges::count(step.flags, 0, &Flag::peer);
+  return count;
+}
+
+TEST(Lower, KeepsAPinAndOrdersTheWorkers) {
+  for (LoweringOptions options : all_options) {
+    options.workers = 3;
+    const Plan plan = lower(pinned_exchange(), options);
+    EXPECT_TRUE(is_sound(plan));
+    EXPECT_EQ(std::ranges::find(plan.steps[0], Step::Kind::copy, &Step::kind)->worker, 2);
+    EXPECT_EQ(std::ranges::find(plan.steps[0], Step::Kind::reduce, &Step::kind)->worker, 0);
+    EXPECT_EQ(flags_to_self(plan), 2);
+  }
+  EXPECT_THROW(lower(pinned_exchange(), {.workers = 2}), InvalidArgument);
+}
+
+TEST(Lower, DoesNotFuseAwayAPin) {
+  Program program("p", Collective::all_gather, 2);
+  for (const int to : {0, 1}) program.copy(input(0, 0), output(to, 0), Transfer::push, to);
+  EXPECT_EQ(count_steps(lower(program, {.workers = 2}), moves_data), 2);
+}
+
+TEST(Fold, DropsFlagsThatStayWithinAWorker) {
+  const Plan plan = lower(pinned_exchange(), {.workers = 3});
+  EXPECT_EQ(fold(plan, 4), plan);
+  const Plan folded = fold(plan, 2);
+  EXPECT_TRUE(is_sound(folded));
+  EXPECT_EQ(folded.workers, 2);
+  EXPECT_EQ(flags_to_self(folded), 0);
+  EXPECT_THROW(fold(plan, 0), InvalidArgument);
+}
+
+TEST(Lower, ReusesScratchWithoutLengtheningTheChainOfWaits) {
+  const Plan spread = lower(ring(8, 16));
+  const Plan compact = lower(ring(8, 16), {.reuse_scratch = true});
+  EXPECT_TRUE(is_sound(compact));
+  EXPECT_EQ(spread.scratch_chunks, 15);
+  // A rank hears back from the next only once the news has been all the way round.
+  EXPECT_EQ(compact.scratch_chunks, 8);
+  EXPECT_EQ(verify(compact).longest_wait_chain, verify(spread).longest_wait_chain);
+}
+
+TEST(Lower, KeepsToTheDepthAskedFor) {
+  for (const int depth : {1, 2, 5, 20}) {
+    const Plan plan = lower(pinned_exchange(), {.workers = 3, .depth = depth});
+    EXPECT_TRUE(is_sound(plan));
+    EXPECT_EQ(plan.depth, depth);
+    EXPECT_GT(count_steps(plan, is_credit), 0);
+  }
+  EXPECT_EQ(count_steps(lower(ring(4, 8), {.depth = 5}), is_credit), 0);
+  EXPECT_THROW(lower(chain(4), {.pipelined = true, .depth = 1}), InvalidArgument);
+}
+
+TEST(Lower, RefusesOptionsOutOfRange) {
+  for (const int value : {-1, 1 << 30}) {
+    EXPECT_THROW(lower(chain(2), {.workers = value}), InvalidArgument);
+    EXPECT_THROW(lower(chain(2), {.depth = value}), InvalidArgument);
+  }
+  EXPECT_THROW(lower(chain(2), {.protocol = Protocol::packets, .depth = 2}), InvalidArgument);
+  EXPECT_THROW(lower(chain(1024)), InvalidArgument);
 }
 
 TEST(Lower, ReportTellsOrderRoundingsAndTraffic) {

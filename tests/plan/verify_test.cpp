@@ -215,6 +215,65 @@ TEST(Verify, WrongResult) {
       refuses(with([](Plan& p) { p.steps[0].push_back(sum({output(0)}, {output(0)})); }), "divided twice"));
 }
 
+TEST(Verify, AWriteMayNotOverrunAnOutputChunkThatIsPutRightLater) {
+  Plan plan{.name = "one",
+            .collective = Collective::all_gather,
+            .split = 2,
+            .steps = {{}},
+            .modes = Modes::out_of_place};
+  Step second = copy({0, Buffer::input, 1}, {output(0, 1)});
+  second.extent.index = 1;
+  plan.steps[0] = {copy(input(0), {output(0)}), second};
+  EXPECT_TRUE(is_sound(plan));
+  plan.steps[0][0].destinations.push_back(output(0, 1));
+  EXPECT_TRUE(is_refused(plan, Kind::wrong_result, "output[1] of rank 0 is part 1"));
+}
+
+TEST(Verify, ChecksOnlyTheModesThatAPlanIsFor) {
+  Plan apart = with([](Plan& p) { p.steps[0].push_back(p.steps[0].back()); });
+  apart.modes = Modes::out_of_place;
+  EXPECT_TRUE(is_sound(apart));
+  apart.modes = Modes::in_place;
+  EXPECT_TRUE(is_refused(apart, Kind::wrong_result, "twice"));
+
+  Plan gather = pair_of([](int rank, int peer) {
+    return std::vector{copy(output(rank, rank), {output(peer, rank)}), signal_to(peer), wait_for(peer)};
+  });
+  gather.collective = Collective::all_gather;
+  EXPECT_TRUE(is_refused(gather, Kind::wrong_result, "before anything is written"));
+  gather.modes = Modes::in_place;
+  EXPECT_TRUE(is_sound(gather));
+}
+
+TEST(Verify, FindingsCarryTheStepsThatTheyName) {
+  const auto places = [](const Plan& plan) { return verify(plan).findings.at(0).places; };
+  const auto wait_first = [](Plan& plan) {
+    for (auto& steps : plan.steps) std::swap(steps[1], steps[2]);
+  };
+  EXPECT_EQ(places(with(wait_first)), (std::vector<Location>{{0, 0, 1}, {1, 0, 2}, {1, 0, 1}, {0, 0, 2}}));
+  const auto on_own_worker = [](Plan& plan) {
+    plan.workers = 2;
+    plan.steps[0][3].worker = 1;
+  };
+  EXPECT_EQ(places(with(on_own_worker)), (std::vector<Location>{{1, 0, 0}, {0, 1, 3}}));
+  EXPECT_EQ(places(with_step(3, [](Step& s) { s.sources.pop_back(); })), (std::vector<Location>{{1, 0, 3}}));
+}
+
+TEST(Verify, CountsTrafficBetweenRanksAndHosts) {
+  EXPECT_EQ(verify(exchange()).between_ranks.chunks, 2);
+  EXPECT_EQ(verify(exchange()).between_hosts.chunks, 0);
+  EXPECT_EQ(verify(with([](Plan& p) { p.hosts = {1, 0}; })).between_hosts.messages, 2);
+  EXPECT_TRUE(is_refused(with([](Plan& p) { p.hosts = {0}; }), Kind::malformed, "hosts for 1"));
+  EXPECT_TRUE(is_refused(with([](Plan& p) { p.hosts = {0, 2}; }), Kind::malformed, "hosts must be"));
+}
+
+TEST(Verify, RefusesAProofThatWouldTakeTooLong) {
+  Plan plan = exchange();
+  plan.steps[0].back().stage = 4095;
+  plan.steps[0].resize(40'000, plan.steps[0].back());
+  EXPECT_TRUE(is_refused(plan, Kind::malformed, "too large to verify"));
+}
+
 TEST(Verify, WrongResultOnlyInPlace) {
   const auto reduce_again = [](Plan& plan) { plan.steps[0].push_back(plan.steps[0].back()); };
   EXPECT_TRUE(is_refused(with(reduce_again), Kind::wrong_result, "in a call in place"));

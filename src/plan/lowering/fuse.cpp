@@ -8,8 +8,7 @@ namespace {
 
 class Fuser {
  public:
-  explicit Fuser(const Program& program)
-      : flow_{program.collective(), program.ranks(), program.split(), {}}, uses_(program.ranks()) {
+  explicit Fuser(const Program& program) : flow_{program.shape()}, uses_(program.ranks()) {
     flow_.operations.reserve(program.operations().size());
   }
 
@@ -54,8 +53,8 @@ class Fuser {
       earliest = std::max(earliest, uses_[*input].last);
     }
     for (const int index : uses_[copy.step.sources.front()].carriers) {
-      const auto& [rank, step] = flow_.operations[index];
-      if (rank != copy.rank || index < earliest) continue;
+      const auto& [rank, step, pin] = flow_.operations[index];
+      if (rank != copy.rank || index < earliest || (copy.pin && copy.pin != pin)) continue;
       // Only a reduce may write its own source.
       if (step.kind == Step::Kind::reduce || step.sources.front() != to) return index;
     }
@@ -78,7 +77,7 @@ void drop_dead_writes(Dataflow& flow) {
   struct Liveness {
     bool read_later = false;
   };
-  ChunkMap<Liveness> chunks(flow.ranks);
+  ChunkMap<Liveness> chunks(flow.ranks());
   for (std::size_t i = flow.operations.size(); i-- > 0;) {
     Step& step = flow.operations[i].step;
     std::erase_if(step.destinations, [&](const Chunk& chunk) {

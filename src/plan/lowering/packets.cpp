@@ -6,9 +6,9 @@
 namespace peerloom::plan {
 
 void push_packets(Dataflow& flow) {
-  ChunkMap<int> writer_of(flow.ranks);
-  std::vector<int> packets(flow.ranks);
-  std::vector<int> scratch(flow.ranks);
+  ChunkMap<int> writer_of(flow.ranks());
+  std::vector<int> packets(flow.ranks());
+  std::vector<int> scratch(flow.ranks());
 
   const auto chunk_at = [&](int reader, Operation& writer) {
     auto& destinations = writer.step.destinations;
@@ -21,7 +21,7 @@ void push_packets(Dataflow& flow) {
   };
 
   for (int i = 0; i < std::ssize(flow.operations); ++i) {
-    auto& [rank, step] = flow.operations[i];
+    auto& [rank, step, pin] = flow.operations[i];
     for (Chunk& source : step.sources) {
       if (source.buffer == Buffer::scratch) source = chunk_at(rank, flow.operations[writer_of[source]]);
     }
@@ -38,23 +38,23 @@ void number_packets(Dataflow& flow, const Schedule& schedule) {
 
     auto operator<=>(const Arrival&) const = default;
   };
-  std::vector<std::vector<Arrival>> arrivals(flow.ranks);
+  std::vector<std::vector<Arrival>> arrivals(flow.ranks());
   for (std::size_t i = 0; i < flow.operations.size(); ++i) {
-    const auto& [rank, step] = flow.operations[i];
+    const auto& [rank, step, pin] = flow.operations[i];
     for (const Chunk& chunk : step.destinations) {
       if (chunk.buffer != Buffer::packets) continue;
       arrivals[chunk.rank].push_back(
-          {schedule.places[i].level, position_after(chunk.rank, rank, flow.ranks), chunk.index});
+          {schedule.places[i].level, position_after(chunk.rank, rank, flow.ranks()), chunk.index});
     }
   }
 
-  ChunkMap<int> number_of(flow.ranks);
-  for (int rank = 0; rank < flow.ranks; ++rank) {
+  ChunkMap<int> number_of(flow.ranks());
+  for (int rank = 0; rank < flow.ranks(); ++rank) {
     std::ranges::sort(arrivals[rank]);
     int next = 0;
     for (const Arrival& arrival : arrivals[rank]) number_of[{rank, Buffer::packets, arrival.index}] = next++;
   }
-  for (auto& [rank, step] : flow.operations) {
+  for (auto& [rank, step, pin] : flow.operations) {
     for (auto* chunks : {&step.sources, &step.destinations}) {
       for (Chunk& chunk : *chunks) {
         if (chunk.buffer == Buffer::packets) chunk.index = number_of[chunk];

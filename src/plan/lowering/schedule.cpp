@@ -52,19 +52,20 @@ void assign_levels(const std::vector<Edge>& edges, Schedule& result) {
   for (const Edge& edge : edges) {
     const Place& before = result.places[edge.before];
     Place& after = result.places[edge.after];
-    after.level = std::max(after.level, before.level + (before.rank == after.rank ? 0 : 1));
+    after.level = std::max(after.level, before.level + (before.lane == after.lane ? 0 : 1));
   }
   for (const Place& place : result.places) result.levels = std::max(result.levels, place.level + 2);
 }
 
 void add_closing_dependencies(const Dataflow& flow, Schedule& result) {
   for (std::size_t i = 0; i < flow.operations.size(); ++i) {
-    const auto& [rank, step] = flow.operations[i];
+    const auto& [rank, step, pin] = flow.operations[i];
     for (const auto* chunks : {&step.sources, &step.destinations}) {
       for (const Chunk& chunk : *chunks) {
         if (chunk.rank == rank || !is_callers(chunk.buffer)) continue;
         result.places[i].local = false;
-        result.crossings.push_back({result.places[i], {chunk.rank, result.levels - 1}});
+        result.crossings.push_back(
+            {result.places[i], {flow.lane(chunk.rank, step.worker), result.levels - 1}});
       }
     }
   }
@@ -75,7 +76,7 @@ void add_crossings(const std::vector<Edge>& edges, Schedule& result) {
   for (std::size_t i = edges.size(); i-- > 0;) {
     Place& before = result.places[edges[i].before];
     const Place& after = result.places[edges[i].after];
-    if (before.rank != after.rank) {
+    if (before.lane != after.lane) {
       before.local = false;
       result.crossings.push_back({before, after});
     } else if (before.level == after.level && !after.local) {
@@ -98,11 +99,11 @@ void add_reuses(const Dataflow& flow, ChunkMap<Accesses>& chunks, Schedule& resu
 }  // namespace
 
 Schedule schedule(const Dataflow& flow) {
-  Schedule result{.ranks = flow.ranks};
+  Schedule result{.lanes = flow.ranks() * flow.workers};
   for (const Operation& operation : flow.operations) {
-    result.places.push_back({.rank = operation.rank, .local = true});
+    result.places.push_back({.lane = flow.lane(operation.rank, operation.step.worker), .local = true});
   }
-  ChunkMap<Accesses> chunks(flow.ranks);
+  ChunkMap<Accesses> chunks(flow.ranks());
   const std::vector<Edge> edges = find_edges(flow, chunks);
   assign_levels(edges, result);
   add_closing_dependencies(flow, result);

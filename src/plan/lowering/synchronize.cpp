@@ -13,29 +13,11 @@ namespace {
 constexpr int deepest_without_credits = 2;
 constexpr int deepest_pipeline_without_credits = 4;
 
-/// How far a rank is through a round once it has run the operations of `place`.
-int progress_at(const Place& place) { return 2 * place.level + (place.local ? 2 : 1); }
-
-/// What the ranks know in one round, after the waits of each level, of every rank's progress in round 0.
-class Clocks {
- public:
-  explicit Clocks(const Schedule& schedule)
-      : ranks_(schedule.ranks), progress_(ranks_ * ranks_ * schedule.levels) {}
-
-  std::span<int> at(int rank, int level) { return {&progress_[(level * ranks_ + rank) * ranks_], ranks_}; }
-
-  bool orders(const Dependency& dependency) {
-    const auto& [before, after] = dependency;
-    return at(after.rank, after.level)[before.rank] >= progress_at(before);
-  }
-
- private:
-  std::size_t ranks_;
-  std::vector<int> progress_;
-};
+// Each round that is looked at keeps its clocks. Past this, credits are added unasked.
+constexpr int deepest_examined = 8;
 
 void learn(std::span<int> clock, std::span<const int> news) {
-  for (std::size_t rank = 0; rank < clock.size(); ++rank) clock[rank] = std::max(clock[rank], news[rank]);
+  for (std::size_t lane = 0; lane < clock.size(); ++lane) clock[lane] = std::max(clock[lane], news[lane]);
 }
 
 /// Fills in the clocks of round 0. The links come out in order of `receiver_level`.
@@ -45,17 +27,17 @@ std::vector<Link> link_crossings(const Schedule& schedule, Clocks& clocks) {
 
   std::vector<Link> links;
   for (int level = 0; level < schedule.levels; ++level) {
-    for (int rank = 0; rank < schedule.ranks; ++rank) {
-      if (level > 0) learn(clocks.at(rank, level), clocks.at(rank, level - 1));
-      clocks.at(rank, level)[rank] = progress_at({rank, level});
+    for (int lane = 0; lane < schedule.lanes; ++lane) {
+      if (level > 0) learn(clocks.at(lane, level), clocks.at(lane, level - 1));
+      clocks.at(lane, level)[lane] = progress_at({lane, level});
     }
     // Only a signal of a later level can imply another, so those go first.
     std::ranges::sort(by_level[level], std::greater{}, [](const Dependency& d) { return d.before.level; });
     for (const Dependency& crossing : by_level[level]) {
       if (clocks.orders(crossing)) continue;
       const auto& [before, after] = crossing;
-      links.push_back({before.rank, before.level, after.rank, level});
-      learn(clocks.at(after.rank, level), clocks.at(before.rank, before.level));
+      links.push_back({before.lane, before.level, after.lane, level});
+      learn(clocks.at(after.lane, level), clocks.at(before.lane, before.level));
     }
   }
   return links;
@@ -69,16 +51,16 @@ Clocks next_round(const Schedule& schedule, bool pipelined, std::span<const Link
   const int last_level = schedule.levels - 1;
   auto link = links.begin();
   for (int level = 0; level <= last_level; ++level) {
-    for (int rank = 0; rank < schedule.ranks; ++rank) {
-      const std::span<int> clock = clocks.at(rank, level);
-      if (level > 0) learn(clock, clocks.at(rank, level - 1));
+    for (int lane = 0; lane < schedule.lanes; ++lane) {
+      const std::span<int> clock = clocks.at(lane, level);
+      if (level > 0) learn(clock, clocks.at(lane, level - 1));
       int finished = last_level;
       for (int age = 1; age <= std::ssize(rounds); ++age) {
-        // The last level that this rank has run of the round `age` before this one.
+        // The last level that this lane has run of the round `age` before this one.
         if (pipelined) finished = std::min(level + age - 1, last_level);
-        learn(clock, rounds[rounds.size() - age].at(rank, finished));
+        learn(clock, rounds[rounds.size() - age].at(lane, finished));
       }
-      clock[rank] = std::max(clock[rank], progress_at({.rank = rank, .level = finished, .local = true}));
+      clock[lane] = std::max(clock[lane], progress_at({.lane = lane, .level = finished, .local = true}));
     }
     for (; link != links.end() && link->receiver_level == level; ++link) {
       learn(clocks.at(link->receiver, level), clocks.at(link->sender, link->sender_level));
@@ -95,8 +77,8 @@ void add_credits(std::span<const Dependency> reuses, bool pipelined, Synchroniza
   }
   std::vector<Link> credits;
   for (const auto& [read, write] : reuses) {
-    if (read.rank != write.rank)
-      credits.push_back({read.rank, read.level, write.rank, write.level, result.depth});
+    if (read.lane != write.lane)
+      credits.push_back({read.lane, read.level, write.lane, write.level, result.depth});
   }
   std::ranges::sort(credits);
   std::ranges::unique_copy(credits, std::back_inserter(result.links));
@@ -104,17 +86,27 @@ void add_credits(std::span<const Dependency> reuses, bool pipelined, Synchroniza
 
 }  // namespace
 
-Synchronization synchronize(const Schedule& schedule, bool pipelined) {
-  std::vector<Clocks> rounds{Clocks(schedule)};
+Clocks clocks_of_one_round(const Schedule& schedule) {
+  Clocks clocks(schedule);
+  link_crossings(schedule, clocks);
+  return clocks;
+}
+
+Synchronization synchronize(const Schedule& schedule, bool pipelined, int least_depth) {
+  if (schedule.crossings.empty() && schedule.reuses.empty()) return {{}, std::max(least_depth, 1)};
+  std::vector<Clocks> rounds;
+  rounds.emplace_back(schedule);
   Synchronization result{.links = link_crossings(schedule, rounds.front())};
 
-  const int deepest = pipelined ? deepest_pipeline_without_credits : deepest_without_credits;
+  int deepest = pipelined ? deepest_pipeline_without_credits : deepest_without_credits;
+  if (least_depth != 0) deepest = std::min(least_depth, deepest_examined);
   std::vector<Dependency> unordered = schedule.reuses;
   for (int depth = 1; depth <= deepest && !unordered.empty(); ++depth) {
     result.depth = depth;
     rounds.push_back(next_round(schedule, pipelined, result.links, rounds));
     std::erase_if(unordered, [&](const Dependency& reuse) { return rounds.back().orders(reuse); });
   }
+  result.depth = std::max(result.depth, least_depth);
   add_credits(unordered, pipelined, result);
   return result;
 }

@@ -7,13 +7,15 @@
 
 namespace peerloom::plan::verifier {
 
-void Findings::add(Kind kind, std::string message) {
-  constexpr std::size_t most = 16;
-  if (list_.size() < most) list_.push_back({kind, std::move(message)});
+void Findings::add(Kind kind, std::string message, const std::vector<StepId>& steps) {
+  if (full()) return;
+  Finding& finding = list_.emplace_back(Finding{kind, std::move(message)});
+  for (const auto& [rank, index] : steps)
+    finding.places.push_back({rank, plan_.steps[rank][index].worker, index});
 }
 
-void Findings::add(Kind kind, StepId id, std::string_view predicate) {
-  add(kind, fmt::format("{} {}", name(id), predicate));
+void Findings::add(Kind kind, StepId id, std::string_view predicate, std::optional<StepId> other) {
+  add(kind, fmt::format("{} {}", name(id), predicate), other ? std::vector{id, *other} : std::vector{id});
 }
 
 std::string Findings::name(StepId id) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,15 +22,20 @@ class Findings {
  public:
   Findings(const Plan& plan, std::vector<Finding>& list) : plan_(plan), list_(list) {}
 
-  void add(Kind kind, std::string message);
-  /// The message is the step's name, followed by `predicate`.
-  void add(Kind kind, StepId id, std::string_view predicate);
+  /// `steps` are those that the message names.
+  void add(Kind kind, std::string message, const std::vector<StepId>& steps = {});
+  /// The message is the step's name, followed by `predicate`, which may name one `other` step.
+  void add(Kind kind, StepId id, std::string_view predicate, std::optional<StepId> other = {});
   bool empty() const { return list_.empty(); }
+  /// Further findings would be dropped, so a check may as well stop.
+  bool full() const { return list_.size() >= most; }
 
   /// "rank 1, worker 0, step 3 (wait)".
   std::string name(StepId id) const;
 
  private:
+  static constexpr std::size_t most = 16;
+
   const Plan& plan_;
   std::vector<Finding>& list_;
 };

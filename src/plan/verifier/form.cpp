@@ -3,40 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdint>
 
 #include "plan/chunks.hpp"
+#include "plan/collective.hpp"
+#include "plan/limits.hpp"
+#include "plan/verifier/shape.hpp"
 
 namespace peerloom::plan::verifier {
 namespace {
-
-constexpr int most_ranks = 1024;
-// These are for all ranks together, and bound the verifier's memory.
-constexpr int most_workers = 4096;
-constexpr int most_chunks = 1 << 22;
-constexpr int most_flags = 1 << 22;
-// For depth, stage and distance.
-constexpr int most_rounds = 4096;
-
-void check_sizes(const Plan& plan, Findings& findings) {
-  const auto check = [&](std::string_view what, std::int64_t value, int least, int most) {
-    if (value >= least && value <= most) return;
-    findings.add(Kind::malformed,
-                 fmt::format("the plan's {} must be {} to {}, not {}", what, least, most, value));
-  };
-  check("ranks", std::ssize(plan.steps), 1, most_ranks);
-  if (!is_named(plan.collective)) findings.add(Kind::malformed, "the plan's collective is unknown");
-  if (!findings.empty()) return;
-
-  const int ranks = plan.ranks();
-  const int blocks = std::max(input_blocks(plan.collective, ranks), output_blocks(plan.collective, ranks));
-  check("split", plan.split, 1, most_chunks / ranks / blocks);
-  check("workers", plan.workers, 1, most_workers / ranks);
-  check("scratch chunks", plan.scratch_chunks, 0, most_chunks / ranks);
-  check("packet chunks", plan.packet_chunks, 0, most_chunks / ranks);
-  check("flags", plan.flags, 0, most_flags / ranks);
-  check("depth", plan.depth, 1, most_rounds);
-}
 
 class StepCheck {
  public:
@@ -45,14 +19,14 @@ class StepCheck {
 
   void run() const {
     check_index("worker", step_.worker, plan_.workers);
-    check_index("stage", step_.stage, most_rounds);
+    check_index("stage", step_.stage, limits::rounds);
     require(!step_.completes || step_.kind == Step::Kind::reduce, "completes a reduction, but is no reduce");
     switch (step_.kind) {
       case Step::Kind::copy:
         require(step_.sources.size() == 1, "must have exactly one source");
         return check_move();
       case Step::Kind::reduce:
-        require(reduces(plan_.collective), "is in a collective that has no operation to reduce with");
+        require(may_reduce(plan_), "is in a collective that has no operation to reduce with");
         require(!step_.sources.empty(), "has no source");
         return check_move();
       case Step::Kind::signal:
@@ -71,19 +45,9 @@ class StepCheck {
     findings_.add(Kind::bounds, id_, fmt::format("names {} {}, but there are {}", what, index, count));
   }
 
-  int chunks_in(Buffer buffer) const {
-    switch (buffer) {
-      case Buffer::input: return input_blocks(plan_.collective, plan_.ranks()) * plan_.split;
-      case Buffer::output: return output_blocks(plan_.collective, plan_.ranks()) * plan_.split;
-      case Buffer::scratch: return plan_.scratch_chunks;
-      case Buffer::packets: return plan_.packet_chunks;
-    }
-    return 0;
-  }
-
   void check_chunk(const Chunk& chunk) const {
     check_index("rank", chunk.rank, plan_.ranks());
-    const int count = chunks_in(chunk.buffer);
+    const int count = chunks_in(plan_, chunk.buffer);
     if (chunk.index >= 0 && chunk.index < count) return;
     findings_.add(Kind::bounds, id_,
                   fmt::format("names {}, but that buffer has {} chunks", describe(chunk), count));
@@ -113,7 +77,7 @@ class StepCheck {
   void check_flags() const {
     require(step_.sources.empty() && step_.destinations.empty(), "has chunks, but is no copy or reduce");
     require(!step_.flags.empty(), "has no flag");
-    check_index("distance", step_.distance, most_rounds + 1);
+    check_index("distance", step_.distance, limits::rounds + 1);
     for (const Flag& flag : step_.flags) {
       check_index("rank", flag.peer, plan_.ranks());
       check_index("flag", flag.index, plan_.flags);
@@ -129,10 +93,10 @@ class StepCheck {
 }  // namespace
 
 void check_form(const Plan& plan, Findings& findings) {
-  check_sizes(plan, findings);
+  check_shape(plan, findings);
   if (!findings.empty()) return;
   for (int rank = 0; rank < plan.ranks(); ++rank) {
-    for (int index = 0; index < std::ssize(plan.steps[rank]); ++index) {
+    for (int index = 0; index < std::ssize(plan.steps[rank]) && !findings.full(); ++index) {
       StepCheck(plan, {rank, index}, findings).run();
     }
   }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "plan/chunks.hpp"
+#include "plan/collective.hpp"
 
 namespace peerloom::plan::verifier {
 
@@ -13,7 +15,7 @@ struct Placement {
 
   /// One name for all the chunks that are the same memory.
   Chunk memory_of(const Chunk& chunk) const {
-    return in_place ? input_under(chunk, plan.collective, plan.split).value_or(chunk) : chunk;
+    return in_place ? input_under(plan, chunk).value_or(chunk) : chunk;
   }
 
   bool writes(const Step& step, const Chunk& destination) const {
@@ -23,5 +25,13 @@ struct Placement {
   /// The end of a finding.
   std::string_view remark() const { return in_place ? " (in a call in place)" : ""; }
 };
+
+/// One for each kind of call that the plan is meant for.
+inline std::vector<Placement> placements_of(const Plan& plan) {
+  std::vector<Placement> placements;
+  if (runs_out_of_place(plan)) placements.push_back({plan, false});
+  if (runs_in_place(plan)) placements.push_back({plan, true});
+  return placements;
+}
 
 }  // namespace peerloom::plan::verifier

@@ -5,19 +5,44 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 
+#include "plan/limits.hpp"
 #include "plan/verifier/placement.hpp"
 #include "plan/verifier/run.hpp"
 
 namespace peerloom::plan::verifier {
 namespace {
 
-constexpr std::int64_t most_clock_entries = std::int64_t{1} << 27;
+/// Numbers the workers that have steps, so that idle ones take no room in a clock.
+class BusyWorkers {
+ public:
+  explicit BusyWorkers(const Plan& plan)
+      : per_rank_(plan.workers), numbers_(plan.ranks() * plan.workers, idle) {
+    for_each_step(plan, [&](StepId id, const Step& step) {
+      int& number = numbers_[id.rank * per_rank_ + step.worker];
+      if (number != idle) return;
+      number = count();
+      ranks_.push_back(id.rank);
+    });
+  }
 
-/// For each worker of each rank, how many of its events are known to be over.
+  int count() const { return static_cast<int>(ranks_.size()); }
+  int number(int rank, int worker) const { return numbers_[rank * per_rank_ + worker]; }
+  int rank_of(int number) const { return ranks_[number]; }
+
+ private:
+  static constexpr int idle = -1;
+
+  int per_rank_;
+  std::vector<int> numbers_;
+  std::vector<int> ranks_;
+};
+
+/// For each busy worker, how many of its events are known to be over.
 using Clock = std::vector<int>;
 
-void join(Clock& clock, const Clock& other) {
+void join(std::span<int> clock, std::span<const int> other) {
   for (std::size_t i = 0; i < clock.size(); ++i) clock[i] = std::max(clock[i], other[i]);
 }
 
@@ -31,16 +56,16 @@ struct Access {
 
 class RaceCheck {
  public:
-  RaceCheck(const Wiring& wiring, bool in_place, int rounds, Findings& findings)
+  RaceCheck(const Wiring& wiring, const Placement& placement, int rounds, Findings& findings)
       : wiring_(wiring),
         plan_(wiring.plan()),
-        placement_{plan_, in_place},
+        placement_(placement),
         rounds_(rounds),
         findings_(findings),
-        clocks_(plan_.ranks() * plan_.workers, Clock(plan_.ranks() * plan_.workers)),
-        histories_(plan_.ranks()) {
-    for (const auto& steps : plan_.steps) published_.emplace_back(steps.size());
-  }
+        workers_(plan_),
+        clocks_(workers_.count(), Clock(workers_.count())),
+        published_(plan_),
+        histories_(plan_.ranks()) {}
 
   void check() {
     run(wiring_, rounds_, findings_, [this](Event event) { visit(event); });
@@ -55,14 +80,19 @@ class RaceCheck {
   };
 
   void visit(Event event) {
+    if (findings_.full()) return;
     const Step& step = wiring_.step(event.id);
-    const int worker = event.id.rank * plan_.workers + step.worker;
+    const int worker = workers_.number(event.id.rank, step.worker);
     Clock& clock = clocks_[worker];
     const int time = ++clock[worker];
-    if (step.kind == Step::Kind::signal) published_[event.id.rank][event.id.index].push_back(clock);
+    if (step.kind == Step::Kind::signal) {
+      std::vector<int>& published = published_[event.id];
+      published.reserve(clock.size() * rounds_);
+      published.insert(published.end(), clock.begin(), clock.end());
+    }
     if (step.kind == Step::Kind::wait && event.round >= step.distance) {
       for (const StepId id : wiring_.awaited(event.id)) {
-        join(clock, published_[id.rank][id.index][event.round - step.distance]);
+        join(clock, std::span(published_[id]).subspan((event.round - step.distance) * clock.size()));
       }
     }
     if (event.round % plan_.depth != 0) return;
@@ -88,26 +118,32 @@ class RaceCheck {
   }
 
   void check_order(const Access& earlier, const Access& later) {
+    if (findings_.full()) return;
     if (earlier.event.round > later.event.round) {
       findings_.add(Kind::race,
                     fmt::format("{} possibly before {}: the rounds share that scratch at depth {}",
-                                name(earlier), name(later), plan_.depth));
+                                name(earlier), name(later), plan_.depth),
+                    {earlier.event.id, later.event.id});
     } else if (clocks_[later.worker][earlier.worker] < earlier.time) {
-      findings_.add(Kind::race, fmt::format("{} and {}, and no signal orders the two{}", name(earlier),
-                                            name(later), placement_.remark()));
+      findings_.add(Kind::race,
+                    fmt::format("{} and {}, and no signal orders the two{}", name(earlier), name(later),
+                                placement_.remark()),
+                    {earlier.event.id, later.event.id});
     }
   }
 
   /// The caller's use before the call needs no check: a step waits for the rank that it visits to enter.
   void check_return() {
+    if (visits_.empty()) return;
+    std::vector<Clock> at_return(plan_.ranks(), Clock(workers_.count()));
+    for (int worker = 0; worker < workers_.count(); ++worker)
+      join(at_return[workers_.rank_of(worker)], clocks_[worker]);
     for (const Access& access : visits_) {
-      const auto workers = std::span(clocks_).subspan(access.chunk.rank * plan_.workers, plan_.workers);
-      if (std::ranges::any_of(workers,
-                              [&](const Clock& clock) { return clock[access.worker] >= access.time; })) {
-        continue;
-      }
-      findings_.add(Kind::race, fmt::format("{}, but rank {} may have returned to its caller by then",
-                                            name(access), access.chunk.rank));
+      if (findings_.full() || at_return[access.chunk.rank][access.worker] >= access.time) continue;
+      findings_.add(Kind::race,
+                    fmt::format("{}, but rank {} may have returned to its caller by then", name(access),
+                                access.chunk.rank),
+                    {access.event.id});
     }
   }
 
@@ -122,13 +158,32 @@ class RaceCheck {
   Placement placement_;
   int rounds_;
   Findings& findings_;
+  BusyWorkers workers_;
   std::vector<Clock> clocks_;
-  /// By rank, signal step and round.
-  std::vector<std::vector<std::vector<Clock>>> published_;
+  /// A signal step's clocks, round after round.
+  StepMap<std::vector<int>> published_;
   ChunkMap<History> histories_;
   /// Accesses to a peer's input or output.
   std::vector<Access> visits_;
 };
+
+void check_affordable(const Plan& plan, int rounds, Findings& findings) {
+  std::int64_t signals = 0;
+  std::int64_t flags = 0;
+  for_each_step(plan, [&](StepId, const Step& step) {
+    if (step.kind != Step::Kind::signal) return;
+    ++signals;
+    flags += std::ssize(step.flags);
+  });
+  const int workers = BusyWorkers(plan).count();
+  if (signals * rounds * workers <= limits::clock_entries && flags * rounds * workers <= limits::clock_joins)
+    return;
+  findings.add(
+      Kind::malformed,
+      fmt::format(
+          "the plan is too large to verify: {} signal steps with {} flags among {} workers, for {} rounds",
+          signals, flags, workers, rounds));
+}
 
 }  // namespace
 
@@ -137,19 +192,11 @@ void check_races(const Wiring& wiring, Findings& findings) {
   // Any stretch of a long run has all the order that it would have as a run of its own. So one round speaks
   // for every round, and rounds 0 to `depth` speak for every two that use a copy of the scratch in turn.
   const int rounds = plan.scratch_chunks > 0 && plan.packet_chunks == 0 ? plan.depth + 1 : 1;
-
-  std::int64_t signals = 0;
-  for_each_step(plan, [&](StepId, const Step& step) { signals += step.kind == Step::Kind::signal ? 1 : 0; });
-  if (signals * rounds * plan.ranks() * plan.workers > most_clock_entries) {
-    return findings.add(
-        Kind::malformed,
-        fmt::format("the plan is too large to verify: {} signal steps among {} workers, for {} rounds",
-                    signals, plan.ranks() * plan.workers, rounds));
+  check_affordable(plan, rounds, findings);
+  for (const Placement& placement : placements_of(plan)) {
+    if (findings.empty()) RaceCheck(wiring, placement, 1, findings).check();
   }
-  for (const bool in_place : {false, true}) {
-    if (findings.empty()) RaceCheck(wiring, in_place, 1, findings).check();
-  }
-  if (findings.empty() && rounds > 1) RaceCheck(wiring, false, rounds, findings).check();
+  if (findings.empty() && rounds > 1) RaceCheck(wiring, {plan, false}, rounds, findings).check();
 }
 
 }  // namespace peerloom::plan::verifier

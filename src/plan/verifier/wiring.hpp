@@ -7,6 +7,21 @@
 
 namespace peerloom::plan::verifier {
 
+/// A value for each step of a plan.
+template <class T>
+class StepMap {
+ public:
+  explicit StepMap(const Plan& plan, const T& initial = {}) {
+    for (const auto& steps : plan.steps) rows_.emplace_back(steps.size(), initial);
+  }
+
+  T& operator[](StepId id) { return rows_[id.rank][id.index]; }
+  const T& operator[](StepId id) const { return rows_[id.rank][id.index]; }
+
+ private:
+  std::vector<std::vector<T>> rows_;
+};
+
 /// A well-formed plan, with each wait joined to its signals and each read of a packet to its writer.
 class Wiring {
  public:
@@ -16,14 +31,15 @@ class Wiring {
   const Plan& plan() const { return plan_; }
   const Step& step(StepId id) const { return plan_.steps[id.rank][id.index]; }
   /// The steps that must have run before this one can.
-  std::span<const StepId> awaited(StepId id) const { return awaited_[id.rank][id.index]; }
+  std::span<const StepId> awaited(StepId id) const { return awaited_[id]; }
 
  private:
   void join_flags(Findings& findings);
+  void join_flag(StepId wait, const Flag& flag, std::optional<StepId> signal, Findings& findings);
   void join_packets(Findings& findings);
 
   const Plan& plan_;
-  std::vector<std::vector<std::vector<StepId>>> awaited_;
+  StepMap<std::vector<StepId>> awaited_;
 };
 
 /// Calls `visit(id, step)` for every step of every rank.
