@@ -16,7 +16,8 @@ struct Algorithm {
   std::string_view summary;
   /// Ranks touch each other's input or output, so both must be symmetric.
   bool needs_symmetric;
-  /// It reduces in rank order and rounds once, so its results have the same bits as the default's.
+  /// It reduces in rank order and rounds once on any hosts, so its results have the same bits as the
+  /// default's.
   bool rank_order;
   /// Ranks fill the hosts in turn, and the last host may have fewer. Throws an `InvalidArgument` if either
   /// number is out of range.

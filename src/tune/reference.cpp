@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "algorithms/catalog.hpp"
 #include "tune/arithmetic.hpp"
 
 namespace peerloom::tune {
@@ -65,14 +66,28 @@ std::uint64_t any_value(const Fields& fields, std::uint64_t random) {
   return random;
 }
 
+/// Rank 0 has whole numbers below 128 and the others 1, each of either sign. So over 64 ranks every partial
+/// sum and product is a whole number below 256, which even a bfloat16 holds.
+std::uint64_t exact_value(const Fields& fields, std::uint64_t random, int rank) {
+  if (fields.exponent == 0) return moderate_value(fields, random);
+  const std::uint64_t binade = fields.fraction + 1;
+  const std::uint64_t one = (fields.exponent >> 1) & fields.exponent;
+  const std::uint64_t power = rank == 0 ? mix(random) % 7 : 0;
+  const std::uint64_t whole_bits = fields.fraction & ~(fields.fraction >> power);
+  return (random & (fields.sign | whole_bits)) | (one + power * binade);
+}
+
+std::uint64_t value_of(Data data, const Fields& fields, std::uint64_t random, int rank) {
+  if (data == Data::exact) return exact_value(fields, random, rank);
+  return data == Data::moderate ? moderate_value(fields, random) : any_value(fields, random);
+}
+
 template <std::size_t Size>
-void generate(View out, std::uint64_t key, std::size_t first, Data data) {
+void generate(View out, std::uint64_t key, int rank, std::size_t first, Data data) {
   const Fields fields = fields_of(out.type);
   std::size_t index = first % data_period;
   for (std::size_t i = 0; i < out.count; ++i) {
-    const std::uint64_t random = mix(key + index);
-    const std::uint64_t bits =
-        data == Data::moderate ? moderate_value(fields, random) : any_value(fields, random);
+    const std::uint64_t bits = value_of(data, fields, mix(key + index), rank);
     std::memcpy(static_cast<std::byte*>(out.data) + i * Size, &bits, Size);
     if (++index == data_period) index = 0;
   }
@@ -88,10 +103,10 @@ Bytes input_period(DataType type, std::size_t count, std::uint64_t seed, int ran
   const View out(bytes.data(), count, type);
   const std::uint64_t key = mix(mix(seed) + static_cast<std::uint64_t>(rank));
   switch (size_of(type)) {
-    case 1: generate<1>(out, key, first, data); break;
-    case 2: generate<2>(out, key, first, data); break;
-    case 4: generate<4>(out, key, first, data); break;
-    default: generate<8>(out, key, first, data); break;
+    case 1: generate<1>(out, key, rank, first, data); break;
+    case 2: generate<2>(out, key, rank, first, data); break;
+    case 4: generate<4>(out, key, rank, first, data); break;
+    default: generate<8>(out, key, rank, first, data); break;
   }
   return bytes;
 }
@@ -146,6 +161,11 @@ void for_each_block(BasicView<Void> output, const Expected& call, Visit visit) {
 }
 
 }  // namespace
+
+Data data_for(Collective collective, std::string_view algorithm, DataType type, Data wanted) {
+  if (algorithm.empty() || fields_of(type).exponent == 0) return wanted;
+  return algorithms::find(collective, algorithm).rank_order ? wanted : Data::exact;
+}
 
 void fill(View out, std::uint64_t seed, int rank, std::size_t first, Data data) {
   repeat(out, input_period(out.type, out.count, seed, rank, first, data));

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "base/collective.hpp"
 #include "peerloom/types.hpp"
@@ -15,7 +16,13 @@ enum class Data : std::uint8_t {
   moderate,
   /// Any bit pattern, with many NaNs, infinities, signed zeros, subnormals and small integers.
   any_bits,
+  /// Values that every operation combines to the same bits, in any order and with any number of roundings.
+  exact,
 };
+
+/// `wanted`, unless the named algorithm would round it otherwise than the reference does. No name means the
+/// library's own choice.
+Data data_for(Collective collective, std::string_view algorithm, DataType type, Data wanted);
 
 /// Inputs repeat after this many elements, so that long messages are filled and checked at the speed of
 /// memory. It is a prime that no piece, slot or usual count is a multiple of: misplaced data still shows.

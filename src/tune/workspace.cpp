@@ -17,6 +17,7 @@ std::byte guard_byte(std::size_t offset, int rank) {
 
 Workspace::Workspace(const Workload& workload, std::size_t count, int rank, int ranks)
     : type_(workload.type),
+      algorithm_(workload.algorithm),
       in_place_(workload.in_place),
       expected_{workload.collective, workload.op, rank, ranks, 0, Data::moderate} {
   const std::size_t input_count = count * static_cast<std::size_t>(input_blocks(workload.collective, ranks));
@@ -43,14 +44,14 @@ Workspace::Place Workspace::append(std::size_t count) {
 
 void Workspace::prepare(std::byte* memory, std::uint64_t seed, Data data) {
   expected_.seed = seed;
-  expected_.data = data;
+  expected_.data = data_for(expected_.collective, algorithm_, type_, data);
   for (const Gap& gap : guards_) {
     for (std::size_t at = gap.begin; at < gap.end; ++at) memory[at] = guard_byte(at, expected_.rank);
   }
   poison(output(memory), expected_);
   const std::size_t period = std::min(input_.count, data_period);
   input_period_.resize(period * size_of(type_));
-  fill({input_period_.data(), period, type_}, seed, expected_.rank, 0, data);
+  fill({input_period_.data(), period, type_}, seed, expected_.rank, 0, expected_.data);
   rewrite_input(memory);
 }
 

@@ -58,6 +58,7 @@ class Workspace {
   std::size_t count_changed_input(std::byte* memory) const;
 
   DataType type_;
+  std::string_view algorithm_;
   bool in_place_;
   Expected expected_;
   std::size_t bytes_ = alignment;

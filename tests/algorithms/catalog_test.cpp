@@ -3,9 +3,11 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <tuple>
 
+#include "algorithms/families.hpp"
 #include "peerloom/error.hpp"
 #include "plan/verdicts.hpp"
 
@@ -82,12 +84,15 @@ bool touches_peers_buffers(const Plan& plan) {
   });
 }
 
-class BuiltIn : public testing::TestWithParam<std::size_t> {
+class BuiltIn : public testing::TestWithParam<Algorithm> {
  protected:
-  static const Algorithm& algorithm() { return catalog()[GetParam()]; }
+  static const Algorithm& algorithm() { return GetParam(); }
 };
 
-TEST_P(BuiltIn, IsSoundInRankOrderAndFrugalForEveryRankCount) {
+class Exchange : public BuiltIn {};
+class Relay : public BuiltIn {};
+
+TEST_P(Exchange, IsSoundInRankOrderAndFrugalForEveryRankCount) {
   const bool two_shot = algorithm().name.starts_with("two_shot");
   for (int ranks = 1; ranks <= max_ranks; ++ranks) {
     SCOPED_TRACE(ranks);
@@ -105,7 +110,7 @@ TEST_P(BuiltIn, IsSoundInRankOrderAndFrugalForEveryRankCount) {
   }
 }
 
-TEST_P(BuiltIn, RanksDifferOnlyByRotations) {
+TEST_P(Exchange, RanksDifferOnlyByRotations) {
   for (const int ranks : {2, 3, 4, 5, 6, 7, 8, 13, 64}) {
     const Plan plan = algorithm().build(ranks);
     for (const auto& steps : plan.steps) ASSERT_EQ(steps.size(), plan.steps[0].size());
@@ -120,6 +125,13 @@ TEST_P(BuiltIn, IsWhatItsEntrySays) {
   EXPECT_EQ(plan.name, algorithm().name);
   EXPECT_EQ(plan.collective, algorithm().collective);
   EXPECT_EQ(touches_peers_buffers(plan), algorithm().needs_symmetric);
+  EXPECT_EQ(algorithm().build_on_hosts(5, 2).hosts, (std::vector{0, 0, 1, 1, 2}));
+  const plan::Report report = verify(algorithm().build_on_hosts(7, 3));
+  EXPECT_EQ(report.rank_order && report.roundings <= 1, algorithm().rank_order);
+}
+
+TEST_P(Exchange, SynchronisesAsItsNameSays) {
+  const Plan plan = algorithm().build(4);
   EXPECT_EQ(plan.flags == 0, plan.name.ends_with("packets"));
   for (const Step& step : plan.steps[0]) {
     EXPECT_EQ(step.distance, 0);
@@ -129,12 +141,63 @@ TEST_P(BuiltIn, IsWhatItsEntrySays) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Catalog, BuiltIn, testing::Range<std::size_t>(0, catalog().size()),
-                         [](const auto& test) {
-                           const Algorithm& algorithm = catalog()[test.param];
-                           return std::string(name_of(algorithm.collective)) + "_" +
-                                  std::string(algorithm.name);
-                         });
+TEST_P(Relay, IsSoundAndMovesTheLeastForEveryRankCount) {
+  for (int ranks = 1; ranks <= max_ranks; ++ranks) {
+    SCOPED_TRACE(ranks);
+    const Plan plan = algorithm().build(ranks);
+    const plan::Report report = verify(plan);
+    ASSERT_TRUE(report.sound()) << failure_with(report).message();
+    EXPECT_EQ(report.between_ranks.messages,
+              (plan.collective == Collective::all_reduce ? 2 : 1) * (ranks - 1));
+    EXPECT_EQ(report.between_hosts.chunks, 0);
+    // The CPU executor's room.
+    EXPECT_LE(plan.flags, 512);
+  }
+}
+
+std::string name_of_case(const testing::TestParamInfo<Algorithm>& test) {
+  return std::string(name_of(test.param.collective)) + "_" + std::string(test.param.name);
+}
+
+INSTANTIATE_TEST_SUITE_P(Catalog, BuiltIn, testing::ValuesIn(catalog().begin(), catalog().end()),
+                         name_of_case);
+INSTANTIATE_TEST_SUITE_P(Catalog, Exchange, testing::ValuesIn(algorithms_where(is_exchange)), name_of_case);
+INSTANTIATE_TEST_SUITE_P(Catalog, Relay, testing::ValuesIn(algorithms_where(std::not_fn(is_exchange))),
+                         name_of_case);
+
+TEST(Catalog, HierarchicalAlgorithmsCrossHostsAsIfEachWereOneRank) {
+  for (const Collective collective : values_of<Collective>()) {
+    for (int ranks = 1; ranks <= max_ranks; ++ranks) {
+      for (const int per_host : {1 + ranks % 7, 8}) {
+        const plan::Report report = verify(find(collective, "hierarchical").build_on_hosts(ranks, per_host));
+        ASSERT_TRUE(report.sound()) << ranks << " by " << per_host << failure_with(report).message();
+        const int other_hosts = (ranks - 1) / per_host;
+        EXPECT_EQ(report.between_hosts.messages,
+                  (collective == Collective::all_reduce ? 2 : 1) * other_hosts);
+      }
+    }
+  }
+}
+
+TEST(Catalog, ChainsOfWaitsAreAsLongAsTheTextbookSays) {
+  const auto chain = [](std::string_view name) {
+    return verify(find(Collective::all_reduce, name).build_on_hosts(16, 4)).longest_wait_chain;
+  };
+  EXPECT_EQ(chain("one_shot_packets"), 1);
+  EXPECT_EQ(chain("two_shot_staged"), 2);
+  EXPECT_EQ(chain("hierarchical"), 4);
+  EXPECT_EQ(chain("halving_doubling"), 8);
+  EXPECT_EQ(chain("tree"), 8);
+  EXPECT_EQ(chain("ring"), 30);
+}
+
+TEST(Catalog, RefusesALayoutOutOfRange) {
+  for (const Algorithm& algorithm : catalog()) {
+    EXPECT_THROW(algorithm.build_on_hosts(4, 0), InvalidArgument) << algorithm.name;
+    for (const int ranks : {-1, 0, 1025})
+      EXPECT_THROW(algorithm.build(ranks), InvalidArgument) << algorithm.name;
+  }
+}
 
 TEST(Catalog, FindsByCollectiveAndNameOrListsTheChoices) {
   EXPECT_EQ(find(Collective::reduce_scatter, "Direct").collective, Collective::reduce_scatter);

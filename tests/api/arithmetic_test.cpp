@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "algorithms/catalog.hpp"
 #include "support/device_array.hpp"
 #include "support/fixture.hpp"
 #include "support/trial.hpp"
@@ -139,6 +140,7 @@ TEST_P(Arithmetic, AResultDependsOnNeitherLengthNorAlgorithmNorMemory) {
       EXPECT_EQ(first_sums(plain.span(), count, {}), shortest) << count;
       for (const Call& call : calls_of_every_algorithm()) {
         if (call.collective != Collective::all_reduce) continue;
+        if (!algorithms::find(call.collective, call.algorithm).rank_order) continue;
         EXPECT_EQ(first_sums(symmetric.local(), count, call.algorithm), shortest)
             << count << ' ' << call.algorithm;
       }

@@ -79,6 +79,7 @@ tune::Expected Trial::expected() const {
 
 void Trial::prepare(const Call& call) {
   call_ = call;
+  call_.data = tune::data_for(call.collective, call.algorithm, call.type, call.data);
   ++seed_;
   const int rank = group_->rank();
   const std::size_t inputs = call.count * input_blocks(call.collective, group_->size());
@@ -94,7 +95,7 @@ void Trial::prepare(const Call& call) {
     output_ = lay_out(regions_[1], 1 - first, call.output, outputs);
   }
   tune::poison(mirror(output_, output_region().device, output_region().image), expected());
-  tune::fill(mirror(input_, regions_[0].device, regions_[0].image), seed_, rank, 0, call.data);
+  tune::fill(mirror(input_, regions_[0].device, regions_[0].image), seed_, rank, 0, call_.data);
   for (Region& region : regions_) {
     const std::size_t bytes = region.image.size();
     if (bytes > 0) group_->copy(as_view(region.device, bytes), as_view(region.image.data(), bytes));

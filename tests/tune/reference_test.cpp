@@ -82,6 +82,26 @@ TEST(CountWrong, NoticesAnotherOrderAndAnotherPlace) {
   EXPECT_GT(count_wrong(sum_of({0, 1, 2}, 1000), expect(Collective::reduce_scatter, 1)), 990U);
 }
 
+TEST(Fill, MakesExactValuesThatAreSmallWholeNumbers) {
+  std::vector<float> values(1000);
+  fill(values, 1, 0, 0, Data::exact);
+  EXPECT_TRUE(std::ranges::all_of(values, [](float value) { return value == std::trunc(value); }));
+  EXPECT_NEAR(std::ranges::min(values), -120, 7);
+  EXPECT_NEAR(std::ranges::max(values), 120, 7);
+  fill(values, 1, 63, 0, Data::exact);
+  EXPECT_EQ(std::ranges::count(values, 1.0F) + std::ranges::count(values, -1.0F), 1000);
+}
+
+TEST(DataFor, IsExactOnlyWhereAnAlgorithmRoundsOtherwise) {
+  const auto data = [](std::string_view algorithm, DataType type) {
+    return data_for(Collective::all_reduce, algorithm, type, Data::any_bits);
+  };
+  EXPECT_EQ(data("ring", DataType::bfloat16), Data::exact);
+  EXPECT_EQ(data("ring", DataType::int8), Data::any_bits);
+  EXPECT_EQ(data("one_shot", DataType::bfloat16), Data::any_bits);
+  EXPECT_EQ(data("", DataType::bfloat16), Data::any_bits);
+}
+
 TEST(Poison, LeavesNoElementRightByChance) {
   std::vector<std::uint8_t> output(3 * long_count);
   for (const Collective collective : {Collective::all_reduce, Collective::all_gather}) {
