@@ -43,9 +43,12 @@ endfunction()
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(TRANSFORM folders REPLACE "/.*" "")
 list(REMOVE_DUPLICATES folders)
-list(REMOVE_ITEM folders support project)
+list(REMOVE_ITEM folders fuzz support project)
 foreach(folder IN LISTS folders)
   peerloom_add_tests(${folder})
 endforeach()
 
+target_compile_definitions(plan_tests PRIVATE PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+add_subdirectory(fuzz)
 add_subdirectory(project)

@@ -88,7 +88,7 @@ class OpReader {
   }
 
  private:
-  static constexpr std::size_t most_listed = 4096;
+  static constexpr std::size_t most_listed = limits::ranks;
 
   std::size_t type() const { return read_channel_type(op_["channel_type"]); }
 

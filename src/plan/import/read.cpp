@@ -39,12 +39,16 @@ void require_id(const Value& entry, int position) {
     entry["id"].refuse(fmt::format("must be its position, {}", position));
 }
 
-using CounterNumbers = std::map<std::string, int>;
+/// What the readers of all blocks add to.
+struct Tally {
+  std::map<std::string, int> counter_numbers;
+  std::int64_t operands = 0;
+};
 
 class BlockReader {
  public:
-  BlockReader(Graph& graph, CounterNumbers& numbers, Scope scope, int worker, const Barriers& barriers)
-      : graph_(graph), numbers_(numbers), scope_(std::move(scope)), worker_(worker), barriers_(barriers) {}
+  BlockReader(Graph& graph, Tally& tally, Scope scope, int worker, const Barriers& barriers)
+      : graph_(graph), tally_(tally), scope_(std::move(scope)), worker_(worker), barriers_(barriers) {}
 
   void read(const Value& block, const std::vector<Value>& ops) {
     const int start = add({Kind::start, block});
@@ -65,7 +69,8 @@ class BlockReader {
   }
 
   int count(Kind kind, const Value& op, const Counter& counter, bool relaxed = false) {
-    const auto [entry, is_new] = numbers_.try_emplace(counter.name, static_cast<int>(graph_.counters.size()));
+    const auto [entry, is_new] =
+        tally_.counter_numbers.try_emplace(counter.name, static_cast<int>(graph_.counters.size()));
     if (is_new) graph_.counters.push_back(counter);
     return add({.kind = kind, .origin = op, .counter = entry->second, .relaxed = relaxed});
   }
@@ -107,9 +112,10 @@ class BlockReader {
     }
     for (Move& move : data.moves) {
       const bool cut_short = pace_ > 0 && move.size > std::int64_t{reach_} * move.shares;
-      operands_ += std::ssize(move.sources) + std::ssize(move.destinations);
-      if (operands_ > most_operands / std::ssize(scope_.ranks))
-        op.refuse("passes the limit on a block's operands");
+      tally_.operands += std::ssize(move.sources) + std::ssize(move.destinations);
+      if (tally_.operands > most_operands) {
+        op.refuse(fmt::format("passes the limit of {} chunks named by all ops", most_operands));
+      }
       const int event = add({.kind = Kind::move, .origin = op, .move = std::move(move)});
       if (!cut_short) continue;
       graph_.report(
@@ -165,12 +171,11 @@ class BlockReader {
   }
 
   Graph& graph_;
-  CounterNumbers& numbers_;
+  Tally& tally_;
   Scope scope_;
   int worker_;
   const Barriers& barriers_;
   int op_ = -1;
-  std::int64_t operands_ = 0;
   double pace_ = 0;
   /// How many chunks of each operand the pipeline's rounds cover.
   int reach_ = 0;
@@ -193,16 +198,16 @@ Graph read_graph(const Value& root) {
     graph.input_chunks = std::max(graph.input_chunks, ranks.back().chunks[0]);
     graph.output_chunks = std::max(graph.output_chunks, ranks.back().chunks[1]);
   }
-  CounterNumbers numbers;
+  Tally tally;
   for (int rank = 0; rank < std::ssize(gpus); ++rank) {
     const std::vector<Value> blocks = gpus[rank]["threadblocks"].list(limits::workers / gpus.size());
     const Barriers barriers = find_barriers(blocks);
     // A rank with nothing to do still enters the call and returns.
-    if (blocks.empty()) BlockReader(graph, numbers, {ranks, rank, {}}, 0, barriers).read(gpus[rank], {});
+    if (blocks.empty()) BlockReader(graph, tally, {ranks, rank, {}}, 0, barriers).read(gpus[rank], {});
     for (int worker = 0; worker < std::ssize(blocks); ++worker) {
       const Value& block = blocks[worker];
       require_id(block, worker);
-      BlockReader(graph, numbers, {ranks, rank, read_block_tables(block, ranks[rank])}, worker, barriers)
+      BlockReader(graph, tally, {ranks, rank, read_block_tables(block, ranks[rank])}, worker, barriers)
           .read(block, block["ops"].list());
     }
     graph.plan.workers = std::max(graph.plan.workers, static_cast<int>(blocks.size()));

@@ -19,7 +19,7 @@ using Cell = Timeline::Cell;
 constexpr int margin = 16;
 constexpr int top = 78;
 constexpr int left = 170;
-constexpr int column_width = 112;
+constexpr int column_width = 100;
 constexpr int box_width = 66;
 constexpr int box_height = 22;
 constexpr int line_height = 17;
@@ -65,7 +65,9 @@ class Drawing {
       : plan_(plan),
         report_(report),
         timeline_(lay_out(plan)),
-        lane_height_(timeline_.lanes.size() <= 8 ? 56 : 34),
+        lane_height_(timeline_.lanes.size() <= 4    ? 84
+                     : timeline_.lanes.size() <= 16 ? 56
+                                                    : 36),
         width_(std::max(least_width, left + timeline_.columns * column_width + 2 * margin)) {}
 
   std::string draw() {
@@ -128,15 +130,21 @@ class Drawing {
     }
   }
 
+  /// `side` is 1 for the tail and -1 for the head. A long arrow joins the edges that face each other, and so
+  /// runs between the lanes and not behind their steps. An end with no step lies in the gap between columns.
+  std::string end_of(const Cell& cell, const Cell& other, int side) const {
+    const int towards = cell.lane == other.lane ? 0 : cell.lane < other.lane ? 1 : -1;
+    if (!cell.has_step) return fmt::format("{} {}", x_of(other) - side * column_width / 2, y_of(cell));
+    if (towards == 0 || other.column - cell.column == side) {
+      return fmt::format("{} {}", x_of(cell) + side * box_width / 2, y_of(cell) + towards * 4);
+    }
+    return fmt::format("{} {}", x_of(cell) + side * box_width / 4, y_of(cell) + towards * box_height / 2);
+  }
+
   void draw_arrows() {
-    // An end with no step lies in the gap beside the other end's column, clear of any box.
-    const auto inset = [](const Cell& cell) { return cell.has_step ? box_width / 2 : box_width / 2 + 4; };
     for (const auto& [kind, from, to] : timeline_.arrows) {
-      const int lift = kind == Timeline::Arrow::Kind::flag ? 4 : -3;
-      const int bend = from.lane == to.lane ? 0 : from.lane < to.lane ? 4 : -4;
       arrow(pens.at(static_cast<std::size_t>(kind)),
-            fmt::format("M{} {}L{} {}", std::max(x_of(from) + inset(from), left - margin),
-                        y_of(from) + lift + bend, x_of(to) - inset(to), y_of(to) + lift - bend));
+            fmt::format("M{}L{}", end_of(from, to, 1), end_of(to, from, -1)));
     }
   }
 
