@@ -94,7 +94,7 @@ class Commands(unittest.TestCase):
     def test_a_name_is_only_text(self) -> None:
         kernel = call("show", SAMPLE, "--kernel").stdout
         self.assertIn("run_plan", kernel)
-        self.plan["name"] = "</text><script>&\"*/\n#error\x1b\x00\uffff" + "é" * 60
+        self.plan["name"] = '</text><script>&"*/\n#error\x1b\x00\uffff' + "é" * 60
         picture = self.draw()
         self.assertEqual(picture.findall(".//{*}script"), [])
         self.assertIn("</text><script>&", "".join(picture.itertext()))

@@ -6,7 +6,8 @@
 
 namespace peerloom::plan {
 
-inline constexpr std::size_t most_file_bytes = std::size_t{128} << 20;
+/// A hierarchical all-reduce for 1,024 ranks takes 310 MiB.
+inline constexpr std::size_t most_file_bytes = std::size_t{512} << 20;
 
 /// Throws an `InvalidArgument` if the file cannot be read or is over the limit.
 std::string read_file(const std::string& path);

@@ -15,7 +15,7 @@ namespace peerloom::plan::json {
 
 inline constexpr std::size_t most_nesting = 64;
 inline constexpr std::size_t most_entries = std::size_t{1} << 20;
-inline constexpr std::size_t most_values = std::size_t{1} << 24;
+inline constexpr std::size_t most_values = std::size_t{1} << 26;
 
 class Value;
 
