@@ -1,7 +1,6 @@
 #include "plan/import/precedence.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace peerloom::plan::mscclpp {
 namespace {
@@ -22,17 +21,19 @@ Precedence::Precedence(const Graph& graph, Strength least)
     : graph_(graph), clocks_(1, std::vector<int>(graph.blocks.size(), -1)), clock_of_(graph.events.size()) {
   const std::size_t blocks = graph.blocks.size();
   std::size_t joins = 0;
+  std::vector<bool> has_new_clock(blocks);
   for (const int id : graph.order) {
     const Event& event = graph.events[id];
     if (event.kind == Event::Kind::start) continue;
     clock_of_[id] = clock_of_[id - 1];
-    bool own = continues_op(graph, id) && clock_of_[id - 1] != clock_of_[id - 2];
+    if (!continues_op(graph, id)) has_new_clock[event.block] = false;
     for (const Edge& edge : event.after) {
       if (edge.strength < least || (*this)(edge.from, id)) continue;
       if (clocks_.size() * blocks > most_clock_entries || ++joins * blocks > most_clock_joins) {
         event.origin.refuse("passes the limit on waits for a plan with so many thread blocks");
       }
-      if (!std::exchange(own, true)) {
+      if (!has_new_clock[event.block]) {
+        has_new_clock[event.block] = true;
         clocks_.push_back(clocks_[clock_of_[id]]);
         clock_of_[id] = static_cast<int>(clocks_.size()) - 1;
       }
