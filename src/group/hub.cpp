@@ -116,7 +116,8 @@ bool Hub::hear(Member& member, Socket& visitor) {
   Answer answer{.centre = centre_, .refusal = objection(hello)};
   if (answer.refusal) {
     visitor.send(bytes_of(answer));
-    member.fail_and_raise(answer.refusal);
+    member.fail(answer.refusal);
+    return true;
   }
   // If this fails, the visitor tries again or has died.
   if (visitor.send(bytes_of(answer), std::array{board_.get()}) == Outcome::done) {
@@ -125,21 +126,30 @@ bool Hub::hear(Member& member, Socket& visitor) {
   return true;
 }
 
-void Hub::admit_all(Member& member) {
-  if (!is_centre()) return;
+bool Hub::admit_some(Member& member, std::list<Socket>& visitors) {
   constexpr std::size_t most_visitors = 2 * std::size_t{max_ranks};
-  std::list<Socket> visitors;
-  Wait wait(member, {.kind = Awaited::Kind::arrival});
-  const auto linked = [](const Socket& link) { return static_cast<bool>(link); };
-  while (std::ranges::count_if(links_, linked) < position_.size - 1) {
-    wait.examine();
-    std::vector<const Socket*> watched{&listener_};
-    for (const Socket& visitor : visitors) watched.push_back(&visitor);
-    Socket::poll(watched, poll_period);
+  std::vector<const Socket*> watched{&listener_};
+  for (const Socket& visitor : visitors) watched.push_back(&visitor);
+  Socket::poll(watched, poll_period);
 
-    if (auto visitor = listener_.accept()) visitors.push_back(std::move(*visitor));
-    visitors.remove_if([&](Socket& visitor) { return hear(member, visitor); });
-    if (visitors.size() > most_visitors) visitors.pop_front();
+  if (auto visitor = listener_.accept()) visitors.push_back(std::move(*visitor));
+  visitors.remove_if([&](Socket& visitor) { return hear(member, visitor); });
+  if (visitors.size() > most_visitors) visitors.pop_front();
+  return std::ranges::count_if(links_, [](const Socket& link) { return static_cast<bool>(link); }) ==
+         position_.size - 1;
+}
+
+void Hub::admit_all(Member& member) {
+  if (!is_centre() || position_.size == 1) return;
+  std::list<Socket> visitors;
+  try {
+    for (Wait wait(member, {.kind = Awaited::Kind::arrival}); !admit_some(member, visitors);) wait.examine();
+  } catch (const GroupFailure&) {
+    // Ranks that are only a little late read the failure on the board, and do not wait for the timeout.
+    const auto end = std::chrono::steady_clock::now() + 300ms;
+    while (std::chrono::steady_clock::now() < end && !admit_some(member, visitors)) {
+    }
+    throw;
   }
   // The name is free before any rank is through start-up, so the same id can make another group next.
   listener_ = Socket();

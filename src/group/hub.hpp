@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <list>
 #include <vector>
 
 #include "group/id.hpp"
@@ -32,6 +32,8 @@ class Hub {
 
   bool is_centre() const { return centre_ == position_.rank; }
   bool ask_admission(Socket socket, std::chrono::steady_clock::time_point deadline);
+  /// Admits whoever comes within one poll. True once all are in.
+  bool admit_some(Member& member, std::list<Socket>& visitors);
   /// False while the visitor has not spoken.
   bool hear(Member& member, Socket& visitor);
   Failure objection(const Hello& hello) const;

@@ -43,7 +43,7 @@ std::vector<Rule> gpu_rules(std::size_t peers) {
   const std::size_t one_shot = 512 * kib / peers;
   return {
       {all_reduce, one_shot, "one_shot_packets"},
-      {all_reduce, 512 * kib, "two_shot_packets"},
+      {all_reduce, 512 * kib, "two_shot_packets", "two_shot_direct"},
       {all_reduce, any, "two_shot_staged", "two_shot_direct"},
       {all_gather, one_shot, "one_shot_packets"},
       {all_gather, any, "staged", "direct"},

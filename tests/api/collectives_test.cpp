@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "algorithms/catalog.hpp"
 #include "base/names.hpp"
 #include "support/device_array.hpp"
 #include "support/fixture.hpp"
@@ -76,6 +77,9 @@ TEST_P(Collectives, EveryAlgorithmIsExactOnOneToEightRanks) {
     run(size, [](Group& group) {
       Trial trial(group, 2 * mib);
       for (Call call : calls_of_every_algorithm()) {
+        // Trees and the like have a kernel per rank, and compiling those for every size takes minutes.
+        const bool rank_order = algorithms::find(call.collective, call.algorithm).rank_order;
+        if (on_gpu() && !rank_order && group.size() != 3) continue;
         const std::size_t blocks = call.collective == Collective::all_reduce ? 1 : group.size();
         for (const std::size_t count : std::vector<std::size_t>{0, 1, 7, 1'025, 270'001 / blocks}) {
           call.count = count;

@@ -103,7 +103,17 @@ void expect_refusal(Rank& rank, int number, int size, const std::vector<std::str
 }
 
 TEST_P(FailedStartUp, TwoRanksClaimOneNumber) {
-  launch(3, [](Rank& rank) { expect_refusal(rank, std::min(rank.number(), 1), 3, {"rank 1"}); });
+  launch(2, [](Rank& rank) { expect_refusal(rank, 1, 3, {"rank 1"}); });
+}
+
+TEST_P(FailedStartUp, ARankThatComesJustAfterTheFailureHearsOfIt) {
+  launch(2, [](Rank& rank) {
+    expect_refusal(rank, 1, 3, {"both say"});
+    // The one that was turned away is back first, and comes again as the missing rank 0.
+    if (rank.posted(Event::done)) return;
+    rank.post(Event::done);
+    expect_refusal(rank, 0, 3, {"both say"});
+  });
 }
 
 TEST_P(FailedStartUp, TwoRanksClaimToBeTheFirst) {

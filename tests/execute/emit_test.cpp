@@ -10,9 +10,11 @@
 #include "backend/compiler.hpp"
 #include "base/names.hpp"
 #include "execute/device/formula.hpp"
+#include "execute/device/packet_order.hpp"
 #include "execute/sample_plans.hpp"
 #include "kernel/bundle.hpp"
 #include "peerloom/error.hpp"
+#include "plan/verify.hpp"
 
 namespace peerloom::execute {
 namespace {
@@ -45,6 +47,17 @@ TEST(Emit, RanksShareTheSourceOfEveryDefaultAlgorithm) {
           << algorithm.name << " for " << ranks;
     }
   }
+}
+
+TEST(Emit, PacketsInOrderOfSenderLeaveAPlanSound) {
+  for (const char* name : {"one_shot_packets", "two_shot_packets"}) {
+    for (const int ranks : {1, 2, 5}) {
+      const plan::Plan plan = algorithms::find(Collective::all_reduce, name).build(ranks);
+      EXPECT_TRUE(plan::verify(with_packets_by_sender(plan)).sound()) << name << " for " << ranks;
+    }
+  }
+  const plan::Plan plan = algorithms::find(Collective::all_reduce, "one_shot_packets").build(5);
+  EXPECT_THAT(emit_kernel(plan, 0, DataType::float32, Reduce::sum), HasSubstr("w.packets(4)"));
 }
 
 TEST(Emit, RanksWithDifferentStepsGetASourceEach) {

@@ -12,7 +12,8 @@
 
 #include "base/names.hpp"
 #include "execute/device/formula.hpp"
-#include "plan/chunks.hpp"
+#include "execute/device/packet_order.hpp"
+#include "plan/collective.hpp"
 
 namespace peerloom::execute {
 namespace {
@@ -49,9 +50,7 @@ int own_turn(const Step& step) {
 
 /// Whether two moves may run at once, even in place, with neither waiting on the other's account.
 bool independent(const Plan& plan, const Step& a, const Step& b) {
-  const auto storage = [&](const Chunk& chunk) {
-    return input_under(chunk, plan.collective, plan.split).value_or(chunk);
-  };
+  const auto storage = [&](const Chunk& chunk) { return input_under(plan, chunk).value_or(chunk); };
   const auto clash = [&](const std::vector<Chunk>& written, const std::vector<Chunk>& used) {
     return std::ranges::any_of(written, [&](const Chunk& chunk) {
       const auto same = [&](const Chunk& other) { return storage(chunk) == storage(other); };
@@ -224,7 +223,7 @@ class Writer {
 
 /// Types that only differ in arithmetic that the plan does not do share a kernel.
 DataType kernel_type(const Plan& plan, DataType type) {
-  if (reduces(plan.collective)) return type;
+  if (may_reduce(plan)) return type;
   switch (size_of(type)) {
     case 1: return DataType::uint8;
     case 2: return DataType::bfloat16;
@@ -243,7 +242,8 @@ struct Plan {{
   static constexpr int divisor = {divisor};
   static constexpr int ranks = {ranks}, workers = {workers}, split = {split};
   static constexpr int scratch_chunks = {scratch}, depth = {depth}, flags = {flags};
-  static constexpr bool packets = {packets}, direct = {direct};
+  static constexpr int packet_chunks = {packets};
+  static constexpr bool direct = {direct};
 }};
 
 PEERLOOM_KERNEL({threads})
@@ -269,7 +269,8 @@ bool is_direct(const Plan& plan) {
   return false;
 }
 
-std::string emit_kernel(const Plan& plan, int rank, DataType type, Reduce op) {
+std::string emit_kernel(const Plan& given, int rank, DataType type, Reduce op) {
+  const Plan plan = with_packets_by_sender(given);
   std::vector<int> everyone(plan.steps.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   auto body = Writer(plan, everyone).body();
@@ -281,7 +282,7 @@ std::string emit_kernel(const Plan& plan, int rank, DataType type, Reduce op) {
       frame, arg("type", name_of(kernel_type(plan, type))), arg("op", name_of(average ? Reduce::sum : op)),
       arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()), arg("workers", plan.workers),
       arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
-      arg("flags", plan.flags), arg("packets", plan.packet_chunks != 0), arg("direct", is_direct(plan)),
+      arg("flags", plan.flags), arg("packets", plan.packet_chunks), arg("direct", is_direct(plan)),
       arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
       arg("name", plan_kernel_name), arg("body", body.value_or("")));
 }

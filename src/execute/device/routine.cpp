@@ -6,6 +6,7 @@
 #include "base/arithmetic.hpp"
 #include "execute/cut.hpp"
 #include "execute/device/emit.hpp"
+#include "execute/device/packet_order.hpp"
 
 namespace peerloom::execute {
 namespace {
@@ -32,13 +33,13 @@ class KernelRoutine final : public Routine {
         ranks_(plan.steps.size()),
         workers_(static_cast<std::size_t>(plan.workers)),
         direct_(is_direct(plan)),
-        footprint_(plan),
+        footprint_(with_packets_by_sender(plan)),
         room_(room_for(plan)),
         cut_(cut_message(footprint_, 0, room_)),
         kernel_(station.load(emit_kernel(plan, station.member.rank(), call.type, call.op), plan_kernel_name,
                              call)) {
     parameter_.launch.self = station.identity();
-    parameter_.launch.half_bytes = device::arena::scratch + station.scratch_bytes;
+    parameter_.launch.scratch_bytes = station.scratch_bytes;
     parameter_.launch.counters = static_cast<u32>(station.blocks);
     for (std::size_t peer = 0; peer < ranks_; ++peer) {
       parameter_.addresses[peer] = reinterpret_cast<char*>(station.arena->peers[peer]);

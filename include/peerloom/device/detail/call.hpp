@@ -32,7 +32,7 @@ class Call {
 
   PEERLOOM_INLINE u32 call() const { return number_; }
   PEERLOOM_INLINE bool given_up() const { return given_up_; }
-  PEERLOOM_INLINE u64 half() const { return half_offset(launch_, number_); }
+  PEERLOOM_INLINE u32 half() const { return half_offset(number_); }
 
   /// The rank whose header this thread handles. These are the block's last threads, which a small
   /// message leaves idle.
@@ -52,7 +52,7 @@ class Call {
   template <int Count>
   PEERLOOM_INLINE void send_header(char* peers_arena, const u64 (&words)[Count]) const {
     if (given_up_) return;
-    Vector* header = header_in(peers_arena, launch_, number_, launch_.self.rank);
+    Vector* header = header_in(peers_arena, number_, launch_.self.rank);
 #pragma unroll
     for (int i = 0; i < Count; ++i) store_relaxed(header + i, pack(words[i], number_));
   }
@@ -60,7 +60,7 @@ class Call {
   /// Waits for a peer's header, and gives up if it describes another call.
   template <int Count>
   PEERLOOM_INLINE void receive_header(int peer, u64 (&words)[Count]) {
-    const Vector* header = header_in(launch_.self.arena, launch_, number_, peer);
+    const Vector* header = header_in(launch_.self.arena, number_, peer);
     // A header of another call never counts as ready, and the first look at the mailbox reports it.
     await(peer, [&] {
       Vector packets[Count];
@@ -101,8 +101,8 @@ class Call {
     fence();  // With the next one: the other blocks' reads of this half come before the clearing.
     if (!block_any(thread_index() == 0 && fetch_add(finished, 1) + 1 == block_count())) return;
     fence();
-    char* start = launch.self.arena + half_offset(launch, number);
-    for (u64 offset = thread_index() * sizeof(Vector); offset < arena::scratch;
+    char* start = launch.self.arena + half_offset(number);
+    for (u64 offset = thread_index() * sizeof(Vector); offset < arena::half_bytes;
          offset += thread_count() * sizeof(Vector)) {
       store(start + offset, Vector{0, 0});
     }

@@ -21,8 +21,8 @@ inline constexpr int most_blocks = 1024;
 inline constexpr u32 packet_payload = 8;
 inline constexpr u32 packet_bytes = 16;
 
-/// Byte offsets in a rank's arena. Calls alternate between its two halves, and each half holds, in order:
-/// a header from each peer, flags, packets, and scratch.
+/// Byte offsets in a rank's arena. Calls alternate between two halves, each with a header from every peer,
+/// flags and packets, and between the two halves of the scratch that follows them.
 namespace arena {
 
 /// One word per block: the number of the last call, and the bits below.
@@ -41,7 +41,9 @@ inline constexpr u64 flags = header_bytes * most_ranks;
 inline constexpr u64 flag_count = 32768;
 inline constexpr u64 packets = flags + 8 * flag_count;
 inline constexpr u64 packet_area = 4 << 20;
-inline constexpr u64 scratch = packets + packet_area;
+inline constexpr u32 half_bytes = packets + packet_area;
+
+inline constexpr u64 scratch = halves + 2ULL * half_bytes;
 
 }  // namespace arena
 
@@ -88,7 +90,8 @@ struct Launch {
   u64 chunk_bytes;
   /// Where in each chunk this launch starts.
   u64 begin;
-  u64 half_bytes;
+  /// Of one half.
+  u64 scratch_bytes;
   u32 piece;
   u32 rounds;
   /// The most blocks that any launch of this group has.

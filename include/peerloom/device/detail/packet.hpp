@@ -12,9 +12,12 @@ PEERLOOM_INLINE Vector pack(u64 payload, u32 call) {
   return {flag | static_cast<u32>(payload), flag | payload >> 32};
 }
 
-PEERLOOM_INLINE bool has_arrived(Vector packet, u32 call) {
-  return ((static_cast<u32>(packet.low >> 32) ^ call) | (static_cast<u32>(packet.high >> 32) ^ call)) == 0;
+/// Zero if both words carry the call's number.
+PEERLOOM_INLINE u32 stray_bits(Vector packet, u32 call) {
+  return (static_cast<u32>(packet.low >> 32) ^ call) | (static_cast<u32>(packet.high >> 32) ^ call);
 }
+
+PEERLOOM_INLINE bool has_arrived(Vector packet, u32 call) { return stray_bits(packet, call) == 0; }
 
 PEERLOOM_INLINE u64 payload_of(Vector packet) { return packet.high << 32 | static_cast<u32>(packet.low); }
 
@@ -70,17 +73,18 @@ PEERLOOM_INLINE bool gather_payloads(const Move<S, D> (&moves)[Count], int first
     if (!from.packed && due) payloads[i][k] = load_payload<Bits>(from.at + offset, moves[i].bytes - offset);
   });
   return waiter.await(-1, [&] {
-    Vector packets[Count][Batch] = {};
-    for_each_source<Batch>(moves, first, offset, [&](int i, int k, Place from, bool due) {
-      if (from.packed && due) packets[i][k] = load_relaxed(packet_at(from, offset));
+    Vector packets[Count][Batch];
+    for_each_source<Batch>(moves, first, offset, [&](int i, int k, Place from, bool) {
+      // Reading a packet that is not due costs less than choosing not to.
+      if (from.packed) packets[i][k] = load_relaxed(packet_at(from, offset));
     });
-    bool all = true;
+    u32 strays = 0;
     for_each_source<Batch>(moves, first, offset, [&](int i, int k, Place from, bool due) {
       if (!from.packed) return;
-      all &= has_arrived(packets[i][k], waiter.call()) | !due;
+      strays |= due ? stray_bits(packets[i][k], waiter.call()) : 0;
       payloads[i][k] = payload_of(packets[i][k]);
     });
-    return all;
+    return strays == 0;
   });
 }
 

@@ -48,13 +48,11 @@ PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since) {
          static_cast<long long>(load_relaxed(&self.mailbox->timeout_ns));
 }
 
-PEERLOOM_INLINE u64 half_offset(const Launch& launch, u32 call) {
-  return arena::halves + (call & 1) * launch.half_bytes;
-}
+PEERLOOM_INLINE u32 half_offset(u32 call) { return arena::halves + (call & 1) * arena::half_bytes; }
 
 /// The header that `sender` writes into an arena.
-PEERLOOM_INLINE Vector* header_in(char* arena_start, const Launch& launch, u32 call, int sender) {
-  return reinterpret_cast<Vector*>(arena_start + half_offset(launch, call) + sender * arena::header_bytes);
+PEERLOOM_INLINE Vector* header_in(char* arena_start, u32 call, u32 sender) {
+  return reinterpret_cast<Vector*>(arena_start + (half_offset(call) + sender * u32{arena::header_bytes}));
 }
 
 PEERLOOM_COLD void report_call(const Launch& launch, Fault::Kind kind, int peer, u64 absent = 0,
@@ -72,7 +70,7 @@ PEERLOOM_COLD bool is_hopeless(const Launch& launch, u32 call, int due, u64 sinc
 #pragma unroll 1
   for (int peer = 0; peer < self.ranks; ++peer) {
     if (peer == self.rank) continue;
-    const Vector* header = header_in(self.arena, launch, call, peer);
+    const Vector* header = header_in(self.arena, call, peer);
     const Vector first = load_relaxed(header);
     const Vector second = load_relaxed(header + 1);
     if (!has_arrived(first, call) || !has_arrived(second, call)) {

@@ -14,6 +14,7 @@ struct Flag {
 template <class Plan>
 class Worker {
   using Element = typename Plan::Element;
+  static constexpr bool uses_packets = Plan::packet_chunks != 0;
 
  public:
   using Parameter = Arguments<Plan::ranks*(Plan::direct ? 3 : 1)>;
@@ -24,7 +25,7 @@ class Worker {
     if (is_greeter() && block_index() == 0) greet(Call::greeted());
     call_.claim();
     if constexpr (Plan::direct) learn_addresses(Call::greeted());
-    if constexpr (Plan::direct || !Plan::packets) call_.join();
+    if constexpr (Plan::direct || !uses_packets) call_.join();
   }
 
   /// Every thread calls this last.
@@ -91,7 +92,7 @@ class Worker {
   template <int Count>
   PEERLOOM_INLINE void signal(const Flag (&flags)[Count], u32 distance = 0) {
     // Plain moves end in a barrier already.
-    if constexpr (Plan::packets) call_.join();
+    if constexpr (uses_packets) call_.join();
     if (call_.given_up() || round_ + distance >= launch_.rounds || thread_index() >= Count) return;
     const Flag flag = own_one(flags);
     // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
@@ -141,7 +142,7 @@ class Worker {
     u64 header[] = {0, 0, address(Plan::ranks + peer), address(2 * Plan::ranks + peer)};
     if (peer != launch_.self.rank) {
       call_.receive_header(peer, header);
-      load_acquire(&header_in(launch_.self.arena, launch_, call_.call(), peer)->low);
+      load_acquire(&header_in(launch_.self.arena, call_.call(), peer)->low);
     }
     buffers()[peer] = reinterpret_cast<char*>(header[2]);
     buffers()[Plan::ranks + peer] = reinterpret_cast<char*>(header[3]);
@@ -149,7 +150,7 @@ class Worker {
 
   template <class Action, int S, int D, int Count>
   PEERLOOM_INLINE void run(const Move<S, D> (&moves)[Count]) {
-    if constexpr (Plan::packets) {
+    if constexpr (uses_packets) {
       move_packets<Action>(moves, call_);
     } else {
       if (!call_.given_up()) move_plain<Action>(moves);
@@ -161,14 +162,17 @@ class Worker {
     const u32 block = chunk / Plan::split;
     return {buffer + block * launch_.block_bytes + part(chunk) * launch_.chunk_bytes + offset_};
   }
-  /// The offset of this replica's piece among those of all chunks.
-  PEERLOOM_INLINE u32 slot(u32 chunk) const { return (chunk * replicas() + replica()) * launch_.piece; }
   PEERLOOM_INLINE Place scratch_in(char* owner, u32 chunk) const {
-    return {owner + call_.half() + arena::scratch +
-            slot(round_ % Plan::depth * Plan::scratch_chunks + chunk)};
+    const u32 slot = (round_ % Plan::depth * Plan::scratch_chunks + chunk) * replicas() + replica();
+    return {owner + arena::scratch + (call_.call() & 1) * launch_.scratch_bytes + slot * launch_.piece};
   }
+  /// Packet chunks are a fixed distance apart, so that most of an address is known when compiling.
   PEERLOOM_INLINE Place packets_in(char* owner, u32 chunk) const {
-    return {owner + call_.half() + arena::packets + slot(chunk) * (packet_bytes / packet_payload), true};
+    constexpr u32 stride = arena::packet_area / Plan::packet_chunks / 256 * 256;
+    const u32 start = call_.half() + replica() * launch_.piece * (packet_bytes / packet_payload);
+    // The place at a rank's own turn is polled and ignored, and may have any number.
+    const u64 fixed = arena::packets + (chunk < Plan::packet_chunks ? chunk : 0) * stride;
+    return {owner + start + fixed, true};
   }
   PEERLOOM_INLINE u64* flag_in(char* owner, u32 flag) const {
     return reinterpret_cast<u64*>(owner + call_.half() + arena::flags) + replica() * Plan::flags + flag;
