@@ -61,6 +61,7 @@ void run_threads(int size, const std::function<void(Group&)>& body, const Option
   Cause cause;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(static_cast<std::size_t>(size));
     // If a thread cannot be made, this is broken, and those that were do not wait for it.
     std::promise<void> go;
     const std::shared_future<void> all_made = go.get_future();

@@ -2,8 +2,6 @@
 
 // What the host and the library's kernels must agree on. Both compile this file, so it includes nothing,
 // as do all device headers: a standard header would multiply the time that a compilation takes.
-//
-// NOLINTBEGIN(modernize-avoid-c-arrays): there is no std::array here
 
 namespace peerloom::device {
 
@@ -128,5 +126,3 @@ struct Transfer {
 };
 
 }  // namespace peerloom::device
-
-// NOLINTEND(modernize-avoid-c-arrays)
