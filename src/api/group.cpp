@@ -16,6 +16,19 @@ namespace {
 
 ops::Engine& engine_of(const Group& group) { return Internals::engine(group); }
 
+/// Makes a call. If the group has failed, the rank's kernels end before that is thrown: unwinding frees
+/// buffers, and freeing does not wait for the kernels that use them.
+template <class Call>
+auto make(const Group& group, const Call& call) {
+  ops::Engine& engine = engine_of(group);
+  try {
+    return call(engine);
+  } catch (const GroupFailure&) {
+    engine.finish();
+    throw;
+  }
+}
+
 }  // namespace
 
 Group::Group(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -97,59 +110,70 @@ Device Group::device() const {
 Stream Group::stream() const { return engine_of(*this).stream(); }
 
 std::optional<Group> Group::split(int color, int key) {
-  auto subgroup = engine_of(*this).split(color, key);
+  auto subgroup = make(*this, [&](ops::Engine& engine) { return engine.split(color, key); });
   if (!subgroup) return std::nullopt;
   return Group(std::make_unique<State>(std::move(subgroup)));
 }
 
 Window Group::allocate_bytes(std::size_t bytes) {
-  return Window(std::make_shared<Window::State>(engine_of(*this).allocate(bytes)));
+  return Window(std::make_shared<Window::State>(
+      make(*this, [&](ops::Engine& engine) { return engine.allocate(bytes); })));
 }
 
 Window Group::rendezvous(void* data, std::size_t bytes) {
-  return Window(std::make_shared<Window::State>(engine_of(*this).rendezvous(data, bytes)));
+  return Window(std::make_shared<Window::State>(
+      make(*this, [&](ops::Engine& engine) { return engine.rendezvous(data, bytes); })));
 }
 
 void Group::copy(View to, ConstView from, std::optional<Stream> stream) {
-  engine_of(*this).copy(to, from, stream);
+  make(*this, [&](ops::Engine& engine) { engine.copy(to, from, stream); });
 }
 
 void Group::put(View to, ConstView from, int peer, std::optional<Stream> stream) {
-  engine_of(*this).one_sided().put(to, from, std::nullopt, peer, stream);
+  make(*this, [&](ops::Engine& engine) { engine.one_sided().put(to, from, std::nullopt, peer, stream); });
 }
 
 void Group::get(View to, ConstView from, int peer, std::optional<Stream> stream) {
-  engine_of(*this).one_sided().get(to, from, peer, stream);
+  make(*this, [&](ops::Engine& engine) { engine.one_sided().get(to, from, peer, stream); });
 }
 
 void Group::signal(std::uint64_t* word, Signal op, std::uint64_t value, int peer,
                    std::optional<Stream> stream) {
-  engine_of(*this).one_sided().signal({word, op, value}, peer, stream);
+  make(*this, [&](ops::Engine& engine) { engine.one_sided().signal({word, op, value}, peer, stream); });
 }
 
 void Group::put_signal(View to, ConstView from, std::uint64_t* word, Signal op, std::uint64_t value, int peer,
                        std::optional<Stream> stream) {
-  engine_of(*this).one_sided().put(to, from, ops::OneSided::Update{word, op, value}, peer, stream);
+  make(*this, [&](ops::Engine& engine) {
+    engine.one_sided().put(to, from, ops::OneSided::Update{word, op, value}, peer, stream);
+  });
 }
 
 void Group::wait_signal(const std::uint64_t* word, Compare compare, std::uint64_t value,
                         std::optional<Stream> stream) {
-  engine_of(*this).one_sided().wait_signal({word, compare, value}, stream);
+  make(*this, [&](ops::Engine& engine) { engine.one_sided().wait_signal({word, compare, value}, stream); });
 }
 
-void Group::barrier(std::optional<Stream> stream) { engine_of(*this).barrier(stream); }
+void Group::barrier(std::optional<Stream> stream) {
+  make(*this, [&](ops::Engine& engine) { engine.barrier(stream); });
+}
 
 void Group::all_reduce(ConstView input, View output, Reduce op, const CallOptions& options) {
-  engine_of(*this).run({Collective::all_reduce, input, output, op, options.stream, options.algorithm});
+  make(*this, [&](ops::Engine& engine) {
+    engine.run({Collective::all_reduce, input, output, op, options.stream, options.algorithm});
+  });
 }
 
 void Group::all_gather(ConstView input, View output, const CallOptions& options) {
-  engine_of(*this).run(
-      {Collective::all_gather, input, output, Reduce::sum, options.stream, options.algorithm});
+  make(*this, [&](ops::Engine& engine) {
+    engine.run({Collective::all_gather, input, output, Reduce::sum, options.stream, options.algorithm});
+  });
 }
 
 void Group::reduce_scatter(ConstView input, View output, Reduce op, const CallOptions& options) {
-  engine_of(*this).run({Collective::reduce_scatter, input, output, op, options.stream, options.algorithm});
+  make(*this, [&](ops::Engine& engine) {
+    engine.run({Collective::reduce_scatter, input, output, op, options.stream, options.algorithm});
+  });
 }
 
 void Group::synchronize() { engine_of(*this).synchronize(); }

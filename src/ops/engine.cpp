@@ -50,7 +50,14 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
                                      : execute::make_cpu_executor(member_, *heap_);
   collectives_ = std::make_unique<Collectives>(member_, *heap_, *executor_);
   one_sided_ = std::make_unique<OneSided>(member_, *heap_, *executor_);
-  heap_->attach([this] { return executor_->idle(); });
+  heap_->attach([this] {
+    // Asked from destructors. A device that has an error runs nothing more.
+    try {
+      return executor_->idle();
+    } catch (const Error&) {
+      return true;
+    }
+  });
   duty_ = member_.assign([this] {
     executor_->tend();
     heap_->sweep();
