@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "peerloom/device.hpp"
@@ -18,14 +19,28 @@
 
 namespace peerloom {
 
+class Plan;
 class Store;
 
 /// The optional part of a collective call.
 struct CallOptions {
   /// With a stream, the call is enqueued on it and returns. Without, it returns when it is done.
   std::optional<Stream> stream{};
-  /// One of the algorithms that `peerloom info` lists. By default it is chosen by size and buffer kind.
+  /// One that `peerloom info` lists, or that `Group::add_algorithm` has added. By default it is chosen by
+  /// size and buffer kind.
   std::string_view algorithm{};
+  /// Makes a sum pre-multiplied. All ranks give one or none does, and each may give its own.
+  std::optional<Factor> factor{};
+};
+
+/// The messages of `Group::send_receive`.
+struct Send {
+  ConstView data{};
+  int peer = 0;
+};
+struct Receive {
+  View data{};
+  int peer = 0;
 };
 
 /// Whether a group has failed, and why.
@@ -110,6 +125,51 @@ class PEERLOOM_API Group {
   void all_gather(ConstView input, View output, const CallOptions& options = {});
   /// `input` holds one output per rank, in rank order. In place: `output` is this rank's part of `input`.
   void reduce_scatter(ConstView input, View output, Reduce op = Reduce::sum, const CallOptions& options = {});
+
+  /// Both hold one block per rank, and block r goes to rank r. In place: they are the same memory.
+  void all_to_all(ConstView input, View output, const CallOptions& options = {});
+
+  // Collectives with a root. A buffer that only the root needs is ignored on the other ranks, and may be
+  // `{}`.
+
+  /// Every `output` gets the root's `input`. In place: they are the same memory.
+  void broadcast(ConstView input, View output, int root, const CallOptions& options = {});
+  /// As `all_reduce`, `all_gather` and `reduce_scatter` for their buffers.
+  void reduce(ConstView input, View output, Reduce op, int root, const CallOptions& options = {});
+  void gather(ConstView input, View output, int root, const CallOptions& options = {});
+  void scatter(ConstView input, View output, int root, const CallOptions& options = {});
+
+  // Collectives with a count per rank. Blocks follow each other with no gap.
+
+  /// Rank r gives `counts[r]` elements. In place: `input` is this rank's part of `output`.
+  void all_gather_v(ConstView input, View output, std::span<const std::size_t> counts,
+                    const CallOptions& options = {});
+  /// This rank sends `input_counts[r]` elements to rank r, and gets `output_counts[r]` from it.
+  /// In place: the memory is the same, and so are the two lists.
+  void all_to_all_v(ConstView input, std::span<const std::size_t> input_counts, View output,
+                    std::span<const std::size_t> output_counts, const CallOptions& options = {});
+
+  // Algorithms of the user's own
+
+  /// Collective, with the same plan on all ranks. Verifies it, and lets calls name it by `Plan::name`.
+  /// Plans of one collective may share a name if their roots differ.
+  void add_algorithm(const Plan& plan);
+  /// Collective. Makes an algorithm the default for the calls whose larger buffer, at the root if there is
+  /// one, has from `least_bytes` to `most_bytes`. Where ranges overlap, the latest holds.
+  void set_default(Collective collective, std::string_view algorithm, std::size_t least_bytes = 0,
+                   std::size_t most_bytes = std::numeric_limits<std::size_t>::max());
+  /// Calls the custom collective that was added under the name `algorithm`.
+  void run(std::string_view algorithm, ConstView input, View output, Reduce op = Reduce::sum,
+           std::optional<Stream> stream = {});
+
+  // Messages between two ranks, which arrive in the order sent. Count and type must agree at the two ends.
+
+  /// May wait for the peer to receive, so two ranks that both send first need `send_receive`.
+  void send(ConstView data, int peer, std::optional<Stream> stream = {});
+  void receive(View data, int peer, std::optional<Stream> stream = {});
+  /// Moves all the messages at once, so that only those of one pair and direction wait for each other.
+  void send_receive(std::span<const Send> sends, std::span<const Receive> receives,
+                    std::optional<Stream> stream = {});
 
   // Progress and failure
 

@@ -7,7 +7,7 @@
 
 namespace peerloom {
 
-enum class Backend : std::uint8_t { cpu, cuda };
+enum class Backend : std::uint8_t { cpu, cuda, sycl };
 
 enum class DataType : std::uint8_t {
   float64,
@@ -20,10 +20,23 @@ enum class DataType : std::uint8_t {
   uint32,
   int64,
   uint64,
+  float8_e4m3,
+  float8_e5m2,
 };
 
 /// Integers wrap. `average` is the sum divided by the number of ranks, toward zero for integers.
 enum class Reduce : std::uint8_t { sum, product, min, max, average };
+
+enum class Collective : std::uint8_t {
+  all_reduce,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  broadcast,
+  reduce,
+  gather,
+  scatter,
+};
 
 /// The bits of an IEEE 754 half-precision number.
 struct Float16 {
@@ -35,9 +48,21 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
+/// The bits of an OCP 8-bit float with 4 bits of exponent. It has no infinity, and reaches 448.
+struct Float8E4M3 {
+  std::uint8_t bits;
+};
+
+/// The bits of an OCP 8-bit float with 5 bits of exponent: the upper half of a float16.
+struct Float8E5M2 {
+  std::uint8_t bits;
+};
+
 /// Bytes per element, or 0 for a value that names no type.
 constexpr std::size_t size_of(DataType type) noexcept {
   switch (type) {
+    case DataType::float8_e4m3:
+    case DataType::float8_e5m2:
     case DataType::int8:
     case DataType::uint8: return 1;
     case DataType::float16:
@@ -56,7 +81,7 @@ constexpr std::size_t size_of(DataType type) noexcept {
 template <class T>
 concept Element =
     std::same_as<T, double> || std::same_as<T, float> || std::same_as<T, Float16> ||
-    std::same_as<T, BFloat16> ||
+    std::same_as<T, BFloat16> || std::same_as<T, Float8E4M3> || std::same_as<T, Float8E5M2> ||
     (std::integral<T> && !std::same_as<T, bool> && (sizeof(T) == 1 || sizeof(T) == 4 || sizeof(T) == 8));
 
 template <Element T>
@@ -65,6 +90,10 @@ constexpr DataType data_type_of() noexcept {
     return DataType::float16;
   } else if constexpr (std::same_as<T, BFloat16>) {
     return DataType::bfloat16;
+  } else if constexpr (std::same_as<T, Float8E4M3>) {
+    return DataType::float8_e4m3;
+  } else if constexpr (std::same_as<T, Float8E5M2>) {
+    return DataType::float8_e5m2;
   } else if constexpr (std::floating_point<T>) {
     return sizeof(T) == 8 ? DataType::float64 : DataType::float32;
   } else if constexpr (sizeof(T) == 1) {
@@ -103,7 +132,34 @@ struct BasicView {
 using View = BasicView<void>;
 using ConstView = BasicView<const void>;
 
-/// A device's queue of work, which the caller owns: on CUDA, a `cudaStream_t`. The CPU backend ignores it.
+/// What one rank's input is multiplied by in a pre-multiplied sum: a number, or an element in memory.
+class Factor {
+ public:
+  /// For floating-point types. It is rounded to the type that the sum is accumulated in.
+  constexpr Factor(double value) : kind_(Kind::real), real_(value) {}
+  template <std::integral T>
+  constexpr Factor(T value) : kind_(Kind::integer), integer_(static_cast<std::int64_t>(value)) {}
+
+  /// One element of the call's type on the rank's device, which is read when the call runs.
+  static constexpr Factor at(const void* element) {
+    Factor factor(0);
+    factor.kind_ = Kind::element;
+    factor.element_ = element;
+    return factor;
+  }
+
+ private:
+  friend struct Internals;
+  enum class Kind : std::uint8_t { real, integer, element };
+
+  Kind kind_;
+  double real_ = 0;
+  std::int64_t integer_ = 0;
+  const void* element_ = nullptr;
+};
+
+/// A device's queue of work, which the caller owns: on CUDA a `cudaStream_t`, and on SYCL a pointer to an
+/// in-order `sycl::queue`. The CPU backend ignores it.
 struct Stream {
   void* native = nullptr;
 };

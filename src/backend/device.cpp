@@ -13,6 +13,7 @@ int device_count(Backend backend) {
   switch (backend) {
     case Backend::cpu: return 1;
     case Backend::cuda: return cuda::device_count();
+    case Backend::sycl: throw Unavailable("this build has no SYCL backend");
   }
   throw InvalidArgument(fmt::format("there is no backend number {}", static_cast<int>(backend)));
 }

@@ -18,12 +18,13 @@ struct Names;
 
 template <>
 struct Names<Backend> {
-  static constexpr auto all = std::to_array<std::string_view>({"cpu", "cuda"});
+  static constexpr auto all = std::to_array<std::string_view>({"cpu", "cuda", "sycl"});
 };
 template <>
 struct Names<DataType> {
-  static constexpr auto all = std::to_array<std::string_view>(
-      {"float64", "float32", "float16", "bfloat16", "int8", "uint8", "int32", "uint32", "int64", "uint64"});
+  static constexpr auto all =
+      std::to_array<std::string_view>({"float64", "float32", "float16", "bfloat16", "int8", "uint8", "int32",
+                                       "uint32", "int64", "uint64", "float8_e4m3", "float8_e5m2"});
 };
 template <>
 struct Names<Reduce> {
@@ -31,7 +32,9 @@ struct Names<Reduce> {
 };
 template <>
 struct Names<Collective> {
-  static constexpr auto all = std::to_array<std::string_view>({"all_reduce", "all_gather", "reduce_scatter"});
+  static constexpr auto all =
+      std::to_array<std::string_view>({"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+                                       "broadcast", "reduce", "gather", "scatter"});
 };
 template <>
 struct Names<Compare> {

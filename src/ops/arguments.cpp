@@ -34,11 +34,12 @@ inline void check(std::string_view call, std::string_view role, ConstView view) 
 
 std::string_view in_place_rule(Collective collective) {
   switch (collective) {
+    case Collective::gather:
     case Collective::all_gather: return "the input is this rank's own part of the output";
+    case Collective::scatter:
     case Collective::reduce_scatter: return "the output is this rank's own part of the input";
-    case Collective::all_reduce: break;
+    default: return "they start at the same address";
   }
-  return "they start at the same address";
 }
 
 }  // namespace

@@ -125,6 +125,12 @@ struct Plan {
   /// Takes the place of `collective`. The functions of "plan/collective.hpp" answer for both kinds.
   std::optional<CustomCollective> custom{};
   Modes modes = Modes::both;
+  /// Of a collective that has one. The other ranks lack an input or an output; see "base/collective.hpp".
+  int root = 0;
+  /// Wishes for a device, which an executor grants as far as it has room, and on which no proof depends:
+  /// threads for each worker, and how many replicas run side by side. 0 leaves the choice to the executor.
+  int threads = 0;
+  int replicas = 0;
 
   int ranks() const { return static_cast<int>(steps.size()); }
   bool operator==(const Plan&) const = default;

@@ -103,6 +103,8 @@ void reduce_in_order(View out, std::span<const void* const> sources, Reduce op, 
     case DataType::uint32: return reduce_as<Native<std::uint32_t>>(out, sources, op, divisor);
     case DataType::int64: return reduce_as<Native<std::int64_t>>(out, sources, op, divisor);
     case DataType::uint64: return reduce_as<Native<std::uint64_t>>(out, sources, op, divisor);
+    case DataType::float8_e4m3:
+    case DataType::float8_e5m2: break;
   }
 }
 

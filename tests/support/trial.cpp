@@ -108,6 +108,7 @@ void Trial::call(std::optional<Stream> stream) {
     case Collective::all_reduce: return group_->all_reduce(input_, output_, call_.op, options);
     case Collective::all_gather: return group_->all_gather(input_, output_, options);
     case Collective::reduce_scatter: return group_->reduce_scatter(input_, output_, call_.op, options);
+    default: throw std::logic_error("no such call");
   }
 }
 

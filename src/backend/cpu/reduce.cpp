@@ -198,6 +198,8 @@ Reducer find_reducer(DataType type, Reduce op) {
     case DataType::uint32: return reducer_of<std::uint32_t>(op);
     case DataType::int64: return reducer_of<std::int64_t>(op);
     case DataType::uint64: return reducer_of<std::uint64_t>(op);
+    case DataType::float8_e4m3:
+    case DataType::float8_e5m2: break;
   }
   return nullptr;
 }
