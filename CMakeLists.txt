@@ -59,6 +59,7 @@ foreach(layer IN LISTS PEERLOOM_LAYERS)
   set(below peerloom_${layer})
 endforeach()
 target_link_libraries(peerloom_plan PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(peerloom_kernel PRIVATE peerloom_xxhash)
 add_library(peerloom_layers INTERFACE)
 target_link_libraries(peerloom_layers INTERFACE ${below})
 

@@ -1,12 +1,12 @@
 # Each dependency comes from the system if it is there, and is otherwise fetched at a pinned commit.
 
 set(PEERLOOM_SYSTEM_PACKAGES [[
-  Debian, Ubuntu: apt install libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev
-  Fedora: dnf install highway-devel fmt-devel cli11-devel json-devel gtest-devel gmock-devel]])
+  Debian, Ubuntu: apt install libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev libgtest-dev libgmock-dev
+  Fedora: dnf install highway-devel fmt-devel cli11-devel json-devel xxhash-devel gtest-devel gmock-devel]])
 
 # Checks out one commit. FetchContent would do, but its failure cannot be caught to say what to install.
 function(peerloom_fetch name url commit folder)
-  if(EXISTS ${folder}/CMakeLists.txt)
+  if(EXISTS ${folder})
     return()
   endif()
   find_package(Git QUIET)
@@ -84,6 +84,17 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
     COMMIT 9cca280a4d0ccf0c08f47a99aa71d1b0e52f8d03  # v3.11.3
     TARGETS nlohmann_json OFF JSON_Install)
 endif()
+
+# xxHash is used as a header alone.
+find_path(PEERLOOM_XXHASH_INCLUDE_DIR xxh3.h)
+set(xxhash_folder ${PEERLOOM_XXHASH_INCLUDE_DIR})
+if(NOT xxhash_folder)
+  set(xxhash_commit bbb27a5efb85b92a0486cf361a8635715a53f6ba)  # v0.8.2
+  set(xxhash_folder ${PROJECT_BINARY_DIR}/dependencies/xxHash-${xxhash_commit})
+  peerloom_fetch(xxHash https://github.com/Cyan4973/xxHash.git ${xxhash_commit} ${xxhash_folder})
+endif()
+add_library(peerloom_xxhash INTERFACE)
+target_include_directories(peerloom_xxhash SYSTEM INTERFACE ${xxhash_folder})
 
 if(PEERLOOM_BUILD_TESTS)
   # GoogleMock is a package of its own on some systems. Half an installation must not define half the targets.
