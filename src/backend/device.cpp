@@ -9,6 +9,10 @@
 
 namespace peerloom::backend {
 
+std::vector<Device*> Device::partition(int /*compute_units*/) {
+  throw Unavailable(fmt::format("a {} device has no sub-devices", name_of(backend())));
+}
+
 int device_count(Backend backend) {
   switch (backend) {
     case Backend::cpu: return 1;

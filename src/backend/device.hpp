@@ -7,8 +7,11 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/descriptor.hpp"
+#include "peerloom/grid.hpp"
 #include "peerloom/types.hpp"
 
 namespace peerloom::backend {
@@ -52,17 +55,24 @@ class Graph : public Resource {
   virtual void launch(Stream stream) = 0;
 };
 
-/// A kernel of a loaded binary, valid until the process ends.
+/// A kernel of a loaded binary, valid until the process ends. What its launches need of its signature, it
+/// keeps from the load.
 struct Kernel {
   void* native = nullptr;
 };
 
-struct Grid {
-  int blocks = 1;
-  int threads = 1;
+/// A binary on a device.
+struct Module {
+  /// In the order of `Binary::kernels`.
+  std::vector<Kernel> kernels;
+  /// What the device has just made of the code, for later loads. Empty if it used what it was given.
+  std::string native_code;
 };
 
+using peerloom::Grid;
+
 class Accelerator;
+struct Binary;
 
 /// What the library needs of any device. Every function may be called from any thread.
 class Device : public Resource {
@@ -76,6 +86,9 @@ class Device : public Resource {
   virtual Identity identity() const = 0;
   /// Null for the CPU.
   virtual Accelerator* accelerator() = 0;
+  /// Makes as many sub-devices of `compute_units` each as fit. Each is a device with an index of its own,
+  /// after those there are, and each call makes new ones. Throws `Unavailable` where there are none.
+  virtual std::vector<Device*> partition(int compute_units);
 
   virtual std::size_t free_bytes() = 0;
   /// Throws `OutOfMemory`. The size is rounded up to whole pages.
@@ -102,6 +115,10 @@ class Accelerator : public Device {
 
   /// What to compile for, such as "sm_90".
   virtual std::string target() const = 0;
+  /// Whether it can load what was compiled for `other`.
+  virtual bool runs(const std::string& other) const { return other == target(); }
+  /// All that `Module::native_code` depends on, such as model and driver. Empty if it never makes any.
+  virtual std::string native_target() const { return {}; }
   virtual int compute_units() const = 0;
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
@@ -109,9 +126,17 @@ class Accelerator : public Device {
   virtual std::shared_ptr<void> host_page() = 0;
 
   /// Waits for every running kernel of this process, and holds up every launch meanwhile.
-  virtual Kernel load(const std::string& binary, const char* name) = 0;
-  /// Passes the kernel's one parameter by value.
-  virtual void launch(Kernel kernel, Grid grid, const void* parameter, Stream stream) = 0;
+  /// `native_code` is empty, or from a load of this binary on a device of the same `native_target`. If the
+  /// device refuses it, the binary's own code is used.
+  virtual Module load(const Binary& binary, std::string_view native_code) = 0;
+  /// Each of `arguments` points at the value of one parameter, of which as much is read as the signature
+  /// says.
+  virtual void launch(Kernel kernel, const Grid& grid, std::span<const void* const> arguments,
+                      Stream stream) = 0;
+  /// For a kernel with one parameter.
+  void launch(Kernel kernel, const Grid& grid, const void* argument, Stream stream) {
+    launch(kernel, grid, std::span(&argument, 1), stream);
+  }
 
   virtual std::unique_ptr<Event> create_event() = 0;
   /// Unlike its handle, never reused. The stream must not be capturing.

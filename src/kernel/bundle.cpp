@@ -1,16 +1,16 @@
 #include "kernel/bundle.hpp"
 
-#include <array>
+#include <algorithm>
 #include <utility>
-
-#include "backend/compiler.hpp"
 
 namespace peerloom::kernel {
 namespace {
 
-constexpr auto device_headers = std::to_array<backend::Header>({
+std::vector<Header> device_headers() {
+  return {
 #include "embedded_headers.inc"
-});
+  };
+}
 
 }  // namespace
 
@@ -22,10 +22,12 @@ Bundle& Bundle::of(const std::string& source, const std::string& kernel_name) {
   return bundles.try_emplace({source, kernel_name}, source, kernel_name).first->second;
 }
 
-const std::string& Bundle::binary(Backend backend, const std::string& target) {
+const backend::Binary& Bundle::binary(Backend backend, const std::string& target) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = binaries_.find(target); found != binaries_.end()) return found->second;
-  return binaries_.emplace(target, backend::compile(backend, source_, device_headers, target)).first->second;
+  backend::Compiler& compiler = backend::compiler(backend);
+  const Source source{.text = source_, .headers = device_headers(), .options = compiler.exact_arithmetic()};
+  return binaries_.emplace(target, compiler.compile(source, target)).first->second;
 }
 
 std::optional<backend::Kernel> Bundle::loaded(const backend::Accelerator& device) {
@@ -37,7 +39,9 @@ std::optional<backend::Kernel> Bundle::loaded(const backend::Accelerator& device
 backend::Kernel Bundle::load(backend::Accelerator& device) {
   const std::scoped_lock lock(mutex_);
   if (const auto kernel = loaded(device)) return *kernel;
-  const backend::Kernel kernel = device.load(binary(device.backend(), device.target()), kernel_name_.c_str());
+  const backend::Binary& code = binary(device.backend(), device.target());
+  const auto place = std::ranges::find(code.kernels, kernel_name_, &backend::Signature::name);
+  const backend::Kernel kernel = device.load(code, {}).kernels.at(place - code.kernels.begin());
   kernels_.emplace(&device, kernel);
   return kernel;
 }

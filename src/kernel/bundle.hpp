@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "backend/compiler.hpp"
 #include "backend/device.hpp"
 
 namespace peerloom::kernel {
@@ -20,7 +21,7 @@ class Bundle {
       : source_(std::move(source)), kernel_name_(std::move(kernel_name)) {}
 
   /// Compiles on first use. It needs no device.
-  const std::string& binary(Backend backend, const std::string& target);
+  const backend::Binary& binary(Backend backend, const std::string& target);
   /// The kernel, if it is on this device already.
   std::optional<backend::Kernel> loaded(const backend::Accelerator& device);
   /// Loads on first use, which waits as `Accelerator::load` does.
@@ -30,7 +31,7 @@ class Bundle {
   std::string source_;
   std::string kernel_name_;
   std::recursive_mutex mutex_;
-  std::map<std::string, std::string> binaries_;
+  std::map<std::string, backend::Binary> binaries_;
   std::map<const backend::Accelerator*, backend::Kernel> kernels_;
 };
 

@@ -77,7 +77,7 @@ class Compile : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
     try {
-      backend::compiler_version(Backend::cuda);
+      backend::compiler(Backend::cuda).version();
     } catch (const Unavailable& error) {
       GTEST_SKIP() << error.what();
     }
@@ -85,7 +85,7 @@ class Compile : public testing::TestWithParam<const char*> {
 
   static void expect_binary(const std::string& source, const char* kernel = plan_kernel_name) {
     kernel::Bundle bundle(source, kernel);
-    const std::string& binary = bundle.binary(Backend::cuda, GetParam());
+    const std::string& binary = bundle.binary(Backend::cuda, GetParam()).code;
     EXPECT_TRUE(binary.starts_with("\177ELF"));
     EXPECT_NE(binary.find(std::string(".text.") + kernel), std::string::npos);
   }

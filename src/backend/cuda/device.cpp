@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "backend/cuda/compiler.hpp"
 #include "backend/cuda/driver.hpp"
 #include "backend/cuda/memory.hpp"
 #include "base/settings.hpp"
@@ -131,6 +132,7 @@ class Gpu final : public Accelerator {
   std::string target() const override {
     return fmt::format("sm_{}{}", attribute(device_, attribute_major), attribute(device_, attribute_minor));
   }
+  bool runs(const std::string& other) const override { return serves(other, target()); }
   int compute_units() const override { return attribute(device_, attribute_multiprocessors); }
 
   std::size_t free_bytes() override { return allocator_.free_bytes(); }
@@ -175,19 +177,25 @@ class Gpu final : public Accelerator {
     now.hold(stream);
   }
 
-  Kernel load(const std::string& binary, const char* name) override {
+  Module load(const Binary& binary, std::string_view /*native_code*/) override {
     const Scope scope(context_);
-    Handle module = nullptr;
-    driver().module_load(&module, binary.data());
-    // With lazy loading, this is the call that puts the code on the GPU, and not the first launch.
-    Kernel kernel;
-    driver().module_function(&kernel.native, module, name);
-    return kernel;
+    Handle handle = nullptr;
+    driver().module_load(&handle, binary.code.c_str());
+    Module module;
+    for (const Signature& signature : binary.kernels) {
+      // With lazy loading, this is the call that puts the code on the GPU, and not the first launch.
+      Kernel& kernel = module.kernels.emplace_back();
+      driver().module_function(&kernel.native, handle, signature.symbol.c_str());
+      allow_all_shared_memory(kernel);
+    }
+    return module;
   }
-  void launch(Kernel kernel, Grid grid, const void* parameter, Stream stream) override {
+  void launch(Kernel kernel, const Grid& grid, std::span<const void* const> arguments,
+              Stream stream) override {
     const Scope scope(context_);
-    driver().launch(kernel.native, static_cast<unsigned>(grid.blocks), 1, 1,
-                    static_cast<unsigned>(grid.threads), 1, 1, 0, stream.native, &parameter, nullptr);
+    const auto& [blocks, threads, shared_bytes] = grid;
+    driver().launch(kernel.native, blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z,
+                    static_cast<unsigned>(shared_bytes), stream.native, arguments.data(), nullptr);
   }
 
   std::uint64_t capture_id(Stream stream) override {
@@ -202,6 +210,14 @@ class Gpu final : public Accelerator {
   }
 
  private:
+  /// A launch may ask for more than 48 KiB only after this.
+  void allow_all_shared_memory(Kernel kernel) const {
+    int fixed = 0;
+    driver().function_attribute(&fixed, function_shared_bytes, kernel.native);
+    driver().set_function_attribute(kernel.native, function_most_dynamic_shared_bytes,
+                                    attribute(device_, attribute_most_shared_bytes) - fixed);
+  }
+
   int index_;
   int device_;
   Handle context_;

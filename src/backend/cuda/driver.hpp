@@ -22,7 +22,10 @@ inline constexpr Result error_not_ready = 600;
 inline constexpr int attribute_multiprocessors = 16;
 inline constexpr int attribute_major = 75;
 inline constexpr int attribute_minor = 76;
+inline constexpr int attribute_most_shared_bytes = 97;
 inline constexpr int attribute_posix_descriptors = 103;
+inline constexpr int function_shared_bytes = 1;
+inline constexpr int function_most_dynamic_shared_bytes = 8;
 inline constexpr int pointer_memory_type = 2;
 inline constexpr int handle_posix_descriptor = 1;
 inline constexpr int capture_relaxed = 2;
@@ -124,8 +127,10 @@ struct Driver {
 
   Entry<Handle*, const void*> module_load{library, "cuModuleLoadData"};
   Entry<Handle*, Handle, const char*> module_function{library, "cuModuleGetFunction"};
-  Entry<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, const void**,
-        void**>
+  Entry<int*, int, Handle> function_attribute{library, "cuFuncGetAttribute"};
+  Entry<Handle, int, int> set_function_attribute{library, "cuFuncSetAttribute"};
+  Entry<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
+        const void* const*, void**>
       launch{library, "cuLaunchKernel"};
 
   Entry<int*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};

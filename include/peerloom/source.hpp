@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "peerloom/error.hpp"
+#include "peerloom/export.hpp"
+
+namespace peerloom {
+
+/// A header that is given as text, under the name by which it is included.
+struct Header {
+  std::string name{};
+  std::string text{};
+
+  bool operator==(const Header&) const = default;
+};
+
+/// Device code, and all that is needed to compile it. It may always include what is in `peerloom/device/`.
+struct Source {
+  /// What the compiler's messages call it.
+  std::string name = "source";
+  std::string text{};
+  std::vector<Header> headers{};
+  /// Where other headers are looked for, in order.
+  std::vector<std::string> include_folders{};
+  /// For the backend's compiler, one word each, such as "-DTILE=16".
+  std::vector<std::string> options{};
+  /// Kernel templates to instantiate, such as "scale<float>". Each is also its kernel's name.
+  std::vector<std::string> instantiations{};
+
+  /// The file's text under the file's name, with its folder as the first include folder.
+  PEERLOOM_API static Source from_file(const std::string& path);
+
+  bool operator==(const Source&) const = default;
+};
+
+/// A source does not compile. The message holds the compiler's log.
+class PEERLOOM_API CompileError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace peerloom
