@@ -110,7 +110,7 @@ void add_bench(CLI::App& app, int& exit_code) {
   add("-e,--max-bytes", "SIZE", typed->max_bytes, "The largest size [16M]");
   add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");
   add("-d,--type", "NAME", typed->type,
-      "float64, float32, float16, bfloat16, [u]int8, [u]int32 or [u]int64 [float32]");
+      "float64, float32, float16, bfloat16, e4m3, e5m2, [u]int8, [u]int32 or [u]int64 [float32]");
   add("-o,--op", "NAME", typed->op, "sum, product, min, max or average [sum]");
   add("--buffers", "KIND", typed->buffers, "plain or symmetric [plain]");
   bench->add_flag("--in-place", typed->in_place, "Input and output share their memory");

@@ -39,6 +39,8 @@ Fields fields_of(DataType type) {
     case DataType::float32: return with_fraction(23);
     case DataType::float16: return with_fraction(10);
     case DataType::bfloat16: return with_fraction(7);
+    case DataType::float8_e4m3: return with_fraction(3);
+    case DataType::float8_e5m2: return with_fraction(2);
     default: return {sign, 0, sign - 1};
   }
 }
@@ -68,17 +70,23 @@ std::uint64_t any_value(const Fields& fields, std::uint64_t random) {
 
 /// Rank 0 has whole numbers below 128 and the others 1, each of either sign. So over 64 ranks every partial
 /// sum and product is a whole number below 256, which even a bfloat16 holds.
-std::uint64_t exact_value(const Fields& fields, std::uint64_t random, int rank) {
+/// An 8-bit float is sure to hold them only up to 8. There rank 0 stays below 3, and the ranks from 4 up take
+/// turns to have anything but zero.
+std::uint64_t exact_value(const Fields& fields, std::uint64_t random, int rank, std::size_t index) {
   if (fields.exponent == 0) return moderate_value(fields, random);
   const std::uint64_t binade = fields.fraction + 1;
   const std::uint64_t one = (fields.exponent >> 1) & fields.exponent;
+  if (fields.sign == 0x80) {
+    const bool rests = rank >= 4 && (index + static_cast<std::size_t>(rank)) % 20 != 0;
+    return (random & fields.sign) | (rests ? 0 : one + (rank == 0 ? random & binade : 0));
+  }
   const std::uint64_t power = rank == 0 ? mix(random) % 7 : 0;
   const std::uint64_t whole_bits = fields.fraction & ~(fields.fraction >> power);
   return (random & (fields.sign | whole_bits)) | (one + power * binade);
 }
 
-std::uint64_t value_of(Data data, const Fields& fields, std::uint64_t random, int rank) {
-  if (data == Data::exact) return exact_value(fields, random, rank);
+std::uint64_t value_of(Data data, const Fields& fields, std::uint64_t random, int rank, std::size_t index) {
+  if (data == Data::exact) return exact_value(fields, random, rank, index);
   return data == Data::moderate ? moderate_value(fields, random) : any_value(fields, random);
 }
 
@@ -87,7 +95,7 @@ void generate(View out, std::uint64_t key, int rank, std::size_t first, Data dat
   const Fields fields = fields_of(out.type);
   std::size_t index = first % data_period;
   for (std::size_t i = 0; i < out.count; ++i) {
-    const std::uint64_t bits = value_of(data, fields, mix(key + index), rank);
+    const std::uint64_t bits = value_of(data, fields, mix(key + index), rank, index);
     std::memcpy(static_cast<std::byte*>(out.data) + i * Size, &bits, Size);
     if (++index == data_period) index = 0;
   }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cfenv>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <string>
@@ -34,6 +35,8 @@ struct Case {
   std::size_t offset = 0;
   bool in_place = false;
   tune::Data data = tune::Data::any_bits;
+  /// One per source, for a pre-multiplied sum.
+  std::vector<tune::Number> factors{};
 };
 
 constexpr std::byte guard{0xa5};
@@ -62,12 +65,19 @@ class Reduction {
     std::vector<Bytes> expected = buffers_;
     const std::vector<const void*> inputs(sources_.begin(), sources_.end());
     Bytes result(bytes());
-    tune::reduce_in_order({result.data(), shape_.count, shape_.type}, inputs, shape_.op, shape_.sources);
+    tune::reduce_in_order({result.data(), shape_.count, shape_.type}, inputs, shape_.op, shape_.sources,
+                          shape_.factors);
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       if (std::ranges::count(destinations_, buffers_[i].data() + start_) == 0) continue;
       std::ranges::copy(result, expected[i].data() + start_);
     }
-    call(Operands{sources_.data(), destinations_.data(), shape_.sources, shape_.destinations, bytes()});
+    std::vector<std::uint64_t> factors;
+    factors.reserve(shape_.factors.size());
+    for (const tune::Number& factor : shape_.factors) {
+      factors.push_back(std::visit([&](auto number) { return factor_bits(shape_.type, number); }, factor));
+    }
+    call(Operands{sources_.data(), destinations_.data(), shape_.sources, shape_.destinations, bytes(),
+                  factors.data()});
     if (buffers_ == expected) return testing::AssertionSuccess();
     return testing::AssertionFailure()
            << name_of(shape_.op) << " of " << shape_.count << " " << name_of(shape_.type) << " at offset "
@@ -76,8 +86,9 @@ class Reduction {
   }
 
   testing::AssertionResult matches() {
-    return matches(
-        [&](const Operands& operands) { reducer(shape_.type, shape_.op)(operands, shape_.sources); });
+    const Reducer reduce =
+        shape_.factors.empty() ? reducer(shape_.type, shape_.op) : scaled_reducer(shape_.type);
+    return matches([&](const Operands& operands) { reduce(operands, shape_.sources); });
   }
 
  private:
@@ -152,6 +163,58 @@ TEST_P(CpuReduce, IsExactOnEverySixteenBitPattern) {
   });
 }
 
+TEST_P(CpuReduce, IsExactOnEveryPairOfBytes) {
+  const auto on_every_pair = [](const Case& shape) {
+    Reduction reduction(shape);
+    for (std::size_t i = 0; i < shape.count; ++i) {
+      reduction.source(0)[i] = static_cast<std::byte>(i);
+      reduction.source(1)[i] = static_cast<std::byte>(i >> 8);
+    }
+    return reduction.matches();
+  };
+  for_each_type_and_op([&](DataType type, Reduce op) {
+    if (size_of(type) != 1) return;
+    for (const int sources : {2, 3}) ASSERT_TRUE(on_every_pair({type, op, 1 << 16, sources}));
+  });
+  // Results with all 24 bits, just off a tie, far below the subnormals and beyond float32.
+  for (const DataType type : {DataType::float8_e4m3, DataType::float8_e5m2}) {
+    for (const auto& [a, b] : {std::pair{0.3, -1.7}, {1.0, 0x1p-20}, {1e-42, 1e-5}, {1e37, 1.0}}) {
+      ASSERT_TRUE(on_every_pair({.type = type, .op = Reduce::sum, .count = 1 << 16, .factors = {a, b}}));
+    }
+  }
+}
+
+TEST_P(CpuReduce, MultipliesEachSourceByItsFactor) {
+  for (const DataType type : values_of<DataType>()) {
+    for (const std::size_t count : {1, 7, 35, 299, 1021}) {
+      for (const auto& [sources, destinations] : {std::pair{1, 1}, {2, 1}, {2, 2}, {5, 3}, {64, 2}}) {
+        const auto data = count == 299 ? tune::Data::any_bits : tune::Data::moderate;
+        Case shape{type, Reduce::sum, count, sources, destinations, count % 4, count % 7 == 0, data};
+        for (int source = 0; source < sources; ++source) {
+          std::uint64_t element = 0;
+          tune::fill({&element, 1, type}, 0, source, 0, tune::Data::moderate);
+          shape.factors.push_back(tune::value_at(type, &element));
+        }
+        ASSERT_TRUE(Reduction(shape).matches());
+      }
+    }
+  }
+}
+
+TEST_P(CpuReduce, WidensAFactorInMemoryToTheBitsOfItsValue) {
+  for (const DataType type : values_of<DataType>()) {
+    for (std::size_t index = 0; index < 2000; ++index) {
+      std::uint64_t element = ~std::uint64_t{0};
+      tune::fill({&element, 1, type}, 0, 0, index, tune::Data::any_bits);
+      const tune::Number value = tune::value_at(type, &element);
+      if (std::holds_alternative<double>(value) && std::isnan(std::get<double>(value))) continue;
+      ASSERT_EQ(factor_bits_at(type, &element),
+                std::visit([&](auto number) { return factor_bits(type, number); }, value))
+          << name_of(type) << " " << element;
+    }
+  }
+}
+
 TEST_P(CpuReduce, ReadsNothingOutsideItsSources) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   void* const mapping = mmap(nullptr, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -202,6 +265,25 @@ TEST_P(CpuReduce, IgnoresAndKeepsTheCallersFloatMode) {
         EXPECT_EQ(afterwards, changed);
       }));
     });
+  }
+}
+
+TEST(CpuFactor, IsRoundedToTheTypeOfTheSumInAnyFloatMode) {
+  for (const auto change_mode : {+[] {}, +[] { std::fesetround(FE_DOWNWARD); }, flush_subnormals}) {
+    change_mode();
+    const std::array bits{factor_bits(DataType::float8_e4m3, 0.1), factor_bits(DataType::float32, 0x1p-149),
+                          factor_bits(DataType::float16, std::int64_t{(1 << 24) + 3}),
+                          factor_bits(DataType::float64, std::int64_t{-2})};
+    std::fesetenv(FE_DFL_ENV);
+    EXPECT_EQ(bits, (std::array<std::uint64_t, 4>{0x3dcc'cccd, 1, 0x4b80'0002, 0xc000'0000'0000'0000}));
+  }
+}
+
+TEST(CpuFactor, OfAnIntegerWrapsAndMustBeWhole) {
+  EXPECT_EQ(factor_bits(DataType::uint8, std::int64_t{-2}), 0xfeU);
+  EXPECT_EQ(factor_bits(DataType::int32, -3.0), 0xffff'fffdU);
+  for (const double factor : {0.5, 0x1p63, std::nan("")}) {
+    EXPECT_THROW(factor_bits(DataType::int64, factor), InvalidArgument);
   }
 }
 

@@ -12,12 +12,13 @@ namespace peerloom::tune {
 namespace {
 
 template <class Bits>
-Bits result_of(DataType type, Reduce op, const std::vector<Bits>& values) {
+Bits result_of(DataType type, Reduce op, const std::vector<Bits>& values,
+               const std::vector<Number>& factors = {}) {
   std::vector<const void*> sources;
   sources.reserve(values.size());
   for (const Bits& value : values) sources.push_back(&value);
   Bits result{};
-  reduce_in_order({&result, 1, type}, sources, op, static_cast<int>(values.size()));
+  reduce_in_order({&result, 1, type}, sources, op, static_cast<int>(values.size()), factors);
   return result;
 }
 
@@ -26,6 +27,12 @@ std::uint16_t half(Reduce op, const std::vector<std::uint16_t>& bits) {
 }
 std::uint16_t bfloat(Reduce op, const std::vector<std::uint16_t>& bits) {
   return result_of(DataType::bfloat16, op, bits);
+}
+int e4m3(Reduce op, const std::vector<std::uint8_t>& bits) {
+  return result_of(DataType::float8_e4m3, op, bits);
+}
+int e5m2(Reduce op, const std::vector<std::uint8_t>& bits) {
+  return result_of(DataType::float8_e5m2, op, bits);
 }
 std::uint32_t single(Reduce op, const std::vector<std::uint32_t>& bits) {
   return result_of(DataType::float32, op, bits);
@@ -64,6 +71,45 @@ TEST(Arithmetic, LeavesEveryShortFloatButNanAsItIs) {
     ASSERT_EQ(half(Reduce::sum, {bits}), (bits & 0x7fff) > 0x7c00 ? 0x7e00 : bits);
     ASSERT_EQ(bfloat(Reduce::sum, {bits}), (bits & 0x7fff) > 0x7f80 ? 0x7fc0 : bits);
   }
+}
+
+TEST(Arithmetic, KnowsTheValuesOfEightBitFloats) {
+  const auto value = [](DataType type, std::uint8_t bits) { return std::get<double>(value_at(type, &bits)); };
+  EXPECT_EQ(value(DataType::float8_e4m3, 0x01), 0x1p-9);
+  EXPECT_EQ(value(DataType::float8_e4m3, 0x38), 1);
+  EXPECT_EQ(value(DataType::float8_e4m3, 0xfe), -448);
+  EXPECT_EQ(value(DataType::float8_e5m2, 0x01), 0x1p-16);
+  EXPECT_EQ(value(DataType::float8_e5m2, 0x3c), 1);
+  EXPECT_EQ(value(DataType::float8_e5m2, 0xfb), -57344);
+  for (int pattern = 0; pattern <= 0xff; ++pattern) {
+    const auto bits = static_cast<std::uint8_t>(pattern);
+    ASSERT_EQ(e4m3(Reduce::sum, {bits}), (bits & 0x7f) == 0x7f ? 0x7f : bits);
+    ASSERT_EQ(e5m2(Reduce::sum, {bits}), (bits & 0x7f) > 0x7c ? 0x7e : bits);
+  }
+}
+
+TEST(Arithmetic, RoundsEightBitFloatsOnceAndSaturates) {
+  // 0x18 and 0x30 are half of the last place of 1.
+  EXPECT_EQ(e4m3(Reduce::sum, {0x38, 0x18}), 0x38);
+  EXPECT_EQ(e4m3(Reduce::sum, {0x39, 0x18}), 0x3a);
+  EXPECT_EQ(e4m3(Reduce::sum, {0x38, 0x18, 0x18}), 0x39);
+  EXPECT_EQ(e5m2(Reduce::sum, {0x3c, 0x30}), 0x3c);
+  EXPECT_EQ(e5m2(Reduce::sum, {0x3d, 0x30}), 0x3e);
+  EXPECT_EQ(e4m3(Reduce::sum, {0xfe, 0xfe}), 0xfe);
+  EXPECT_EQ(e4m3(Reduce::sum, {0x7e, 0x7e, 0xfe, 0xfe}), 0x00);
+  EXPECT_EQ(e5m2(Reduce::sum, {0x7b, 0x7b}), 0x7b);
+  EXPECT_EQ(e5m2(Reduce::sum, {0xfc, 0x7b}), 0xfc);
+  EXPECT_EQ(e5m2(Reduce::sum, {0xfc, 0x7c}), 0x7e);
+}
+
+TEST(Arithmetic, RoundsEachProductOfAPreMultipliedSumToTheTypeOfTheSum) {
+  // The square of this is 1 + 2^-11 + 2^-24, whose last term a fused product would keep.
+  constexpr float x = 1 + 0x1p-12F;
+  EXPECT_EQ(result_of<float>(DataType::float32, Reduce::sum, {-1, x}, {1.0, double{x}}), 0x1p-11F);
+  // Each product is beyond a float16.
+  EXPECT_EQ(result_of<std::uint16_t>(DataType::float16, Reduce::sum, {0x7bff, 0x7bff}, {3.0, -2.0}), 0x7bff);
+  EXPECT_EQ(
+      result_of<std::int8_t>(DataType::int8, Reduce::sum, {100, 1}, {std::int64_t{3}, std::int64_t{-1}}), 43);
 }
 
 TEST(Arithmetic, GivesOneNan) {

@@ -6,6 +6,8 @@
 #include <type_traits>
 
 #include "backend/cpu/reduce_mode.hpp"
+#include "backend/cpu/reduce_routines.hpp"
+#include "base/names.hpp"
 #include "peerloom/error.hpp"
 
 // Other targets would cost compile time and add no instruction that these loops use.
@@ -100,6 +102,21 @@ struct Pair {
   std::size_t bytes;
 };
 
+/// Operands whose factors count.
+struct Scaled : Operands {};
+
+/// What `value`, from the given source, adds to the result.
+template <class D, class Pointers>
+HWY_INLINE hn::Vec<D> term(D d, hn::Vec<D> value, const Pointers& operands, int source) {
+  if constexpr (std::is_same_v<Pointers, Scaled>) {
+    hn::TFromD<D> factor;
+    std::memcpy(&factor, &operands.factors[source], sizeof factor);
+    return multiply(d, value, hn::Set(d, factor));
+  } else {
+    return value;
+  }
+}
+
 /// Reduces runs of `Count` vectors, from byte `at` for as long as they fit, and returns where it stopped.
 /// A run is read from all sources before any of it is written, so a destination may be a source.
 template <class F, Reduce Op, std::size_t Count, class Pointers>
@@ -112,12 +129,14 @@ HWY_INLINE std::size_t sweep(const Pointers& operands, std::size_t at, int divis
     hn::Vec<typename F::D> totals[Count * F::parts];
     hn::Vec<typename F::Stored> results[Count];
     for (std::size_t i = 0; i < Count * F::parts; ++i) {
-      totals[i] = F::load(operands.sources[0] + at + i / F::parts * width, i % F::parts);
+      totals[i] =
+          term(d, F::load(operands.sources[0] + at + i / F::parts * width, i % F::parts), operands, 0);
     }
     for (int source = 1; source < operands.source_count; ++source) {
       const std::byte* const from = operands.sources[source] + at;
       for (std::size_t i = 0; i < Count * F::parts; ++i) {
-        totals[i] = combine<Op>(d, totals[i], F::load(from + i / F::parts * width, i % F::parts));
+        const auto value = F::load(from + i / F::parts * width, i % F::parts);
+        totals[i] = combine<Op>(d, totals[i], term(d, value, operands, source));
       }
     }
     if constexpr (Op == Reduce::average) {
@@ -138,7 +157,7 @@ template <class T, Reduce Op, class Pointers>
 HWY_INLINE void sweep_all(const Pointers operands, int divisor) {
   std::size_t at = 0;
   if constexpr (HWY_TARGET != HWY_SCALAR) {
-    constexpr std::size_t unroll = sizeof(T) == 2 || HWY_MAX_BYTES == 64 ? 2 : 4;
+    constexpr std::size_t unroll = !std::is_arithmetic_v<T> || HWY_MAX_BYTES == 64 ? 2 : 4;
     at = sweep<Format<T, HWY_MAX_BYTES>, Op, unroll>(operands, at, divisor);
     at = sweep<Format<T, 16>, Op, 1>(operands, at, divisor);
   }
@@ -156,10 +175,17 @@ HWY_NOINLINE void reduce(const Operands& operands, int divisor) {
   sweep_all<T, Op>(operands, divisor);
 }
 
-template <Reducer Body>
-void in_default_mode(const Operands& operands, int divisor) {
-  if (HWY_LIKELY(float_mode_is_known_default())) return Body(operands, divisor);
-  reduce_in_default_mode(Body, operands, divisor);
+template <class T>
+HWY_NOINLINE void reduce_scaled(const Operands& operands, int /*divisor*/) {
+  sweep_all<T, Reduce::sum>(Scaled{operands}, 1);
+}
+
+/// Writes one element in the type that it is accumulated in.
+template <class T>
+HWY_NOINLINE void widen(const Operands& operands, int /*divisor*/) {
+  using F = Format<T, sizeof(T)>;
+  const auto wide = hn::GetLane(F::load(operands.sources[0], 0));
+  std::memcpy(operands.destinations[0], &wide, sizeof wide);
 }
 
 template <class T, Reduce Op>
@@ -175,31 +201,35 @@ constexpr Reducer entry() {
 }
 
 template <class T>
-Reducer reducer_of(Reduce op) {
-  switch (op) {
-    case Reduce::sum: return entry<T, Reduce::sum>();
-    case Reduce::product: return entry<T, Reduce::product>();
-    case Reduce::min: return entry<T, Reduce::min>();
-    case Reduce::max: return entry<T, Reduce::max>();
-    case Reduce::average: return entry<T, Reduce::average>();
+constexpr Reducer scaled_entry() {
+  if constexpr (std::is_integral_v<T>) {
+    return reduce_scaled<std::make_unsigned_t<T>>;
+  } else {
+    return in_default_mode<reduce_scaled<T>>;
   }
-  return nullptr;
 }
 
-Reducer find_reducer(DataType type, Reduce op) {
+template <class T>
+constexpr Routines routines_of{
+    .by_op = {entry<T, Reduce::sum>(), entry<T, Reduce::product>(), entry<T, Reduce::min>(),
+              entry<T, Reduce::max>(), entry<T, Reduce::average>()},
+    .scaled = scaled_entry<T>(),
+    .widen = in_default_mode<widen<T>>};
+
+const Routines* find_routines(DataType type) {
   switch (type) {
-    case DataType::float64: return reducer_of<double>(op);
-    case DataType::float32: return reducer_of<float>(op);
-    case DataType::float16: return reducer_of<Float16>(op);
-    case DataType::bfloat16: return reducer_of<BFloat16>(op);
-    case DataType::int8: return reducer_of<std::int8_t>(op);
-    case DataType::uint8: return reducer_of<std::uint8_t>(op);
-    case DataType::int32: return reducer_of<std::int32_t>(op);
-    case DataType::uint32: return reducer_of<std::uint32_t>(op);
-    case DataType::int64: return reducer_of<std::int64_t>(op);
-    case DataType::uint64: return reducer_of<std::uint64_t>(op);
-    case DataType::float8_e4m3:
-    case DataType::float8_e5m2: break;
+    case DataType::float64: return &routines_of<double>;
+    case DataType::float32: return &routines_of<float>;
+    case DataType::float16: return &routines_of<Float16>;
+    case DataType::bfloat16: return &routines_of<BFloat16>;
+    case DataType::int8: return &routines_of<std::int8_t>;
+    case DataType::uint8: return &routines_of<std::uint8_t>;
+    case DataType::int32: return &routines_of<std::int32_t>;
+    case DataType::uint32: return &routines_of<std::uint32_t>;
+    case DataType::int64: return &routines_of<std::int64_t>;
+    case DataType::uint64: return &routines_of<std::uint64_t>;
+    case DataType::float8_e4m3: return &routines_of<Float8E4M3>;
+    case DataType::float8_e5m2: return &routines_of<Float8E5M2>;
   }
   return nullptr;
 }
@@ -211,14 +241,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace peerloom::backend::cpu {
 
-HWY_EXPORT(find_reducer);
+HWY_EXPORT(find_routines);
+
+const Routines& routines(DataType type) {
+  const Routines* found = HWY_DYNAMIC_DISPATCH(find_routines)(type);
+  if (found == nullptr) throw InvalidArgument("the element type of a reduction is not valid");
+  return *found;
+}
 
 Reducer reducer(DataType type, Reduce op) {
-  const Reducer found = HWY_DYNAMIC_DISPATCH(find_reducer)(type, op);
-  if (found == nullptr)
-    throw InvalidArgument("the element type or the operation of a reduction is not valid");
-  return found;
+  if (!is_named(op)) throw InvalidArgument("the operation of a reduction is not valid");
+  return routines(type).by_op[static_cast<std::size_t>(op)];
 }
+
+Reducer scaled_reducer(DataType type) { return routines(type).scaled; }
 
 void copy(const Operands& operands) {
   // With several destinations, go in pieces that stay in the cache, so that the source is fetched once.

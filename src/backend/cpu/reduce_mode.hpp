@@ -30,4 +30,11 @@ inline bool float_mode_is_known_default() {
 /// from moving arithmetic across the change of mode.
 void reduce_in_default_mode(Reducer reduce, const Operands& operands, int divisor);
 
+template <Reducer Body>
+void in_default_mode(const Operands& operands, int divisor) {
+  if (float_mode_is_known_default()) [[likely]]
+    return Body(operands, divisor);
+  reduce_in_default_mode(Body, operands, divisor);
+}
+
 }  // namespace peerloom::backend::cpu

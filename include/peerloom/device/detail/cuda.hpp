@@ -133,4 +133,31 @@ PEERLOOM_INLINE unsigned short float_to_half(float value) {
   return bits;
 }
 
+// Products that no compiler flag lets fuse with a sum, since they name their rounding.
+PEERLOOM_INLINE float unfused_product(float a, float b) { return __fmul_rn(a, b); }
+PEERLOOM_INLINE double unfused_product(double a, double b) { return __dmul_rn(a, b); }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+/// Optional: a backend without these two gets portable code.
+#define PEERLOOM_CONVERTS_FLOAT8
+
+PEERLOOM_INLINE float e4m3_to_float(unsigned char bits) {
+  u32 halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<unsigned short>(bits)));
+  return half_to_float(static_cast<unsigned short>(halves));
+}
+
+/// Rounds to nearest even. Whatever is too large, infinity included, becomes the largest finite value.
+template <int ExponentBits>
+PEERLOOM_INLINE unsigned char float_to_float8(float value) {
+  unsigned short pair;
+  if constexpr (ExponentBits == 4) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+  }
+  return static_cast<unsigned char>(pair);
+}
+#endif
+
 }  // namespace peerloom::device

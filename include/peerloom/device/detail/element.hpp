@@ -12,11 +12,12 @@ template <class BitsType, class ValueType, BitsType Nan>
 struct Float {
   using Bits = BitsType;
   using Value = ValueType;
+  using ValueBits = BitsType;
   static PEERLOOM_INLINE Value widen(Bits bits) { return bit_cast<Value>(bits); }
   static PEERLOOM_INLINE Bits narrow(Value value) { return value != value ? Nan : bit_cast<Bits>(value); }
 
   static PEERLOOM_INLINE Value sum(Value a, Value b) { return a + b; }
-  static PEERLOOM_INLINE Value product(Value a, Value b) { return a * b; }
+  static PEERLOOM_INLINE Value product(Value a, Value b) { return unfused_product(a, b); }
   // Equal values differ at most in the sign of zero, which their bits settle. A NaN in `b` wins by default.
   static PEERLOOM_INLINE Value min(Value a, Value b) {
     return a < b || a != a ? a : a == b ? bit_cast<Value>(bit_cast<Bits>(a) | bit_cast<Bits>(b)) : b;
@@ -46,10 +47,58 @@ struct bfloat16 : float32 {
   }
 };
 
+#ifndef PEERLOOM_CONVERTS_FLOAT8
+PEERLOOM_INLINE float e4m3_to_float(unsigned char bits) {
+  const u32 magnitude = (bits & 0x7fU) << 7;
+  // Adding one carries into the top bit of a float16's exponent from a NaN, and from nothing else.
+  const u32 nan = (magnitude + 0x80) & 0x4000;
+  return half_to_float(static_cast<unsigned short>((bits & 0x80U) << 8 | nan | magnitude)) * 256;
+}
+
+template <int ExponentBits>
+PEERLOOM_INLINE unsigned char float_to_float8(float value) {
+  constexpr int dropped = 16 + ExponentBits;
+  constexpr u32 rebias = 128 - (1 << (ExponentBits - 1));
+  constexpr u32 largest = ExponentBits == 4 ? 0x43e00000 : 0x47600000;
+  // The last place of `anchor` is that of a subnormal result, so a sum does the rounding.
+  constexpr u32 anchor = (rebias + 1 + dropped) << 23;
+  const u32 bits = bit_cast<u32>(value);
+  const u32 magnitude = (bits & 0x7fffffff) < largest ? bits & 0x7fffffff : largest;
+  const u32 subnormal = bit_cast<u32>(bit_cast<float>(magnitude) + bit_cast<float>(anchor)) - anchor;
+  const u32 normal =
+      (magnitude - (rebias << 23) + (1 << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped;
+  return static_cast<unsigned char>((magnitude < (rebias + 1) << 23 ? subnormal : normal) |
+                                    (bits >> 24 & 0x80));
+}
+#endif
+
+// An 8-bit result that is too large becomes the largest finite value, as in NCCL. Only a result that is
+// infinite in float32 already stays so in float8_e5m2.
+
+struct float8_e4m3 : float32 {
+  using Bits = unsigned char;
+  static PEERLOOM_INLINE float widen(Bits bits) { return e4m3_to_float(bits); }
+  static PEERLOOM_INLINE Bits narrow(float value) {
+    return value != value ? Bits{0x7f} : float_to_float8<4>(value);
+  }
+};
+
+struct float8_e5m2 : float32 {
+  using Bits = unsigned char;
+  static PEERLOOM_INLINE float widen(Bits bits) {
+    return half_to_float(static_cast<unsigned short>(bits << 8));
+  }
+  static PEERLOOM_INLINE Bits narrow(float value) {
+    const bool infinite = (bit_cast<u32>(value) & 0x7fffffff) == 0x7f800000;
+    return static_cast<Bits>(value != value ? 0x7e : float_to_float8<5>(value) + (infinite ? 1 : 0));
+  }
+};
+
 template <class BitsType, class ValueType>
 struct Integer {
   using Bits = BitsType;
   using Value = ValueType;
+  using ValueBits = BitsType;
   static PEERLOOM_INLINE Value widen(Bits bits) { return static_cast<Value>(bits); }
   static PEERLOOM_INLINE Bits narrow(Value value) { return static_cast<Bits>(value); }
 
@@ -67,7 +116,20 @@ using uint32 = Integer<u32, u32>;
 using int64 = Integer<u64, long long>;
 using uint64 = Integer<u64, u64>;
 
-enum class Op { copy, sum, product, min, max };
+// A factor travels as the bits of a `Value`, in the low bytes of a word.
+
+template <class Element>
+PEERLOOM_INLINE u64 widened_factor(typename Element::Bits bits) {
+  return bit_cast<typename Element::ValueBits>(Element::widen(bits));
+}
+
+template <class Element>
+PEERLOOM_INLINE u64 unit_factor() {
+  return bit_cast<typename Element::ValueBits>(typename Element::Value{1});
+}
+
+/// `scaled_sum` adds each source times its factor, rounding each product to the type of the sum.
+enum class Op { copy, sum, product, min, max, scaled_sum };
 
 /// What a step does to its sources. It divides the result unless `Divisor` is 1.
 template <class ElementType, Op Operation, int Divisor = 1>
@@ -90,14 +152,17 @@ class Accumulator {
   };
 
  public:
-  PEERLOOM_INLINE void take(Unit unit, bool first) {
+  PEERLOOM_INLINE void take(Unit unit, bool first, [[maybe_unused]] u64 factor = 0) {
     if constexpr (Action::op == Op::copy) {
       copied_ = unit;
     } else {
       const auto source = bit_cast<Lanes>(unit);
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const Value value = Element::widen(source.bits[i]);
+        Value value = Element::widen(source.bits[i]);
+        if constexpr (Action::op == Op::scaled_sum) {
+          value = Element::product(value, bit_cast<Value>(static_cast<typename Element::ValueBits>(factor)));
+        }
         values_[i] = first ? value : combine(values_[i], value);
       }
     }
@@ -120,7 +185,7 @@ class Accumulator {
 
  private:
   static PEERLOOM_INLINE Value combine(Value a, Value b) {
-    if constexpr (Action::op == Op::sum) {
+    if constexpr (Action::op == Op::sum || Action::op == Op::scaled_sum) {
       return Element::sum(a, b);
     } else if constexpr (Action::op == Op::product) {
       return Element::product(a, b);
