@@ -30,6 +30,7 @@ struct PlanArguments {
   std::string algorithm;
   std::string ranks;
   std::string ranks_per_host;
+  std::string root;
   std::string output;
 };
 
@@ -83,8 +84,12 @@ void write_plan(const PlanArguments& arguments) {
       arguments.ranks_per_host.empty()
           ? ranks
           : parse_number("--ranks-per-host", arguments.ranks_per_host, 1, plan::limits::ranks);
-  const std::string text =
-      plan::to_json(find_algorithm(arguments.algorithm).build_on_hosts(ranks, std::min(per_host, ranks)));
+  const algorithms::Algorithm& algorithm = find_algorithm(arguments.algorithm);
+  if (!arguments.root.empty() && !is_rooted(algorithm.collective)) {
+    throw InvalidArgument(fmt::format("{} has no root; leave out --root", name_of(algorithm.collective)));
+  }
+  const int root = arguments.root.empty() ? 0 : parse_number("--root", arguments.root, 0, ranks - 1);
+  const std::string text = plan::to_json(algorithm.build_on_hosts(ranks, std::min(per_host, ranks), root));
   if (text.size() > plan::most_file_bytes) {
     throw InvalidArgument(fmt::format("the plan takes {}, but the limit for a file is {}; use fewer ranks",
                                       format_bytes(text.size()), format_bytes(plan::most_file_bytes)));
@@ -138,6 +143,7 @@ void add_plan(CLI::App& app, int& exit_code) {
   command->add_option("-n,--ranks", arguments->ranks, "How many ranks")->type_name("N")->required();
   command->add_option("--ranks-per-host", arguments->ranks_per_host, "Default: all on one host")
       ->type_name("K");
+  command->add_option("--root", arguments->root, "Of a collective that has one; default 0")->type_name("R");
   command->add_option("-o,--output", arguments->output, "The file to write")->type_name("FILE")->required();
   command->footer("Example: peerloom plan all_reduce/two_shot_direct -n 4 -o plan.json");
   command->callback([arguments, &exit_code] {

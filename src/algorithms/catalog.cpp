@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <type_traits>
 #include <vector>
 
 #include "algorithms/programs.hpp"
@@ -19,69 +18,146 @@ constexpr plan::LoweringOptions packets{.protocol = plan::Protocol::packets};
 constexpr plan::LoweringOptions pipeline{.pipelined = true};
 constexpr plan::LoweringOptions compact{.reuse_scratch = true};
 
-/// One program may be several algorithms, so the plan takes its name from the catalog.
+constexpr plan::Exposure inputs{.input = true};
+constexpr plan::Exposure outputs{.output = true};
+constexpr plan::Exposure both{.input = true, .output = true};
+constexpr bool in_another_order = false;
+constexpr bool not_in_place = false;
+
+plan::Program write(plan::Program (*program)(int), Rooted layout, int) { return program(layout.ranks); }
+plan::Program write(plan::Program (*program)(Rooted), Rooted layout, int) { return program(layout); }
+plan::Program write(plan::Program (*program)(int, int), Rooted layout, int ranks_per_host) {
+  return program(layout.ranks, ranks_per_host);
+}
+
 template <auto make_program, const plan::LoweringOptions& options>
-plan::Plan build(int ranks, int ranks_per_host) {
-  plan::Plan result;
-  if constexpr (std::is_invocable_v<decltype(make_program), int, int>) {
-    result = plan::lower(make_program(ranks, ranks_per_host), options);
-  } else {
-    plan::Program program = make_program(ranks);
-    program.set_hosts(plan::fill_hosts(ranks, ranks_per_host));
-    result = plan::lower(program, options);
-  }
-  for (const Algorithm& algorithm : catalog()) {
-    if (algorithm.build_on_hosts == &build<make_program, options>) result.name = algorithm.name;
-  }
-  return result;
+plan::Plan build(int ranks, int ranks_per_host, int root) {
+  plan::Program program = write(make_program, {ranks, root}, ranks_per_host);
+  program.set_hosts(plan::fill_hosts(ranks, ranks_per_host));
+  return plan::lower(program, options);
 }
 
 constexpr auto all = std::to_array<Algorithm>({
-    {Collective::all_reduce, "one_shot_packets", "push the input to all peers as packets, and reduce", false,
-     true, build<all_reduce_one_shot, packets>},
+    {Collective::all_reduce, "one_shot_packets", "push the input to all peers as packets, and reduce",
+     build<all_reduce_one_shot, packets>},
     {Collective::all_reduce, "one_shot", "copy the input to scratch, and reduce from all peers' scratch",
-     false, true, build<all_reduce_one_shot, signals>},
-    {Collective::all_reduce, "two_shot_packets", "reduce-scatter and all-gather, as packets", false, true,
+     build<all_reduce_one_shot, signals>},
+    {Collective::all_reduce, "two_shot_packets", "reduce-scatter and all-gather, as packets",
      build<all_reduce_two_shot, packets>},
     {Collective::all_reduce, "two_shot_direct",
-     "reduce one chunk of all inputs into all outputs, with no copy", true, true,
-     build<all_reduce_direct, signals>},
+     "reduce one chunk of all inputs into all outputs, with no copy", build<all_reduce_direct, signals>,
+     both},
     {Collective::all_reduce, "two_shot_staged", "reduce-scatter and all-gather, pipelined through scratch",
-     false, true, build<all_reduce_two_shot, pipeline>},
-    {Collective::all_reduce, "ring", "pass each chunk round a ring to sum it, and again to share it", false,
-     false, build<all_reduce_ring, compact>},
-    {Collective::all_reduce, "halving_doubling", "recursive halving, then recursive doubling", false, false,
-     build<all_reduce_halving_doubling, compact>},
-    {Collective::all_reduce, "tree", "sum up a binary tree and copy back down, pipelined", false, false,
-     build<all_reduce_tree, pipeline>},
-    {Collective::all_reduce, "hierarchical",
-     "sum within each host, then across hosts, and share the same way back", false, false,
-     build<all_reduce_hierarchical, compact>},
+     build<all_reduce_two_shot, pipeline>},
+    {Collective::all_reduce,
+     "ring",
+     "pass each chunk round a ring to sum it, and again to share it",
+     build<all_reduce_ring, compact>,
+     {},
+     in_another_order},
+    {Collective::all_reduce,
+     "halving_doubling",
+     "recursive halving, then recursive doubling",
+     build<all_reduce_halving_doubling, compact>,
+     {},
+     in_another_order},
+    {Collective::all_reduce,
+     "tree",
+     "sum up a binary tree and copy back down, pipelined",
+     build<all_reduce_tree, pipeline>,
+     {},
+     in_another_order},
+    {Collective::all_reduce,
+     "hierarchical",
+     "sum within each host, then across hosts, and share the same way back",
+     build<all_reduce_hierarchical, compact>,
+     {},
+     in_another_order},
 
-    {Collective::all_gather, "one_shot_packets", "push the input to all peers as packets", false, true,
+    {Collective::all_gather, "one_shot_packets", "push the input to all peers as packets",
      build<all_gather_one_shot, packets>},
-    {Collective::all_gather, "direct", "push the input into all outputs, with no copy", true, true,
-     build<all_gather_direct, signals>},
-    {Collective::all_gather, "staged", "pull from all peers' scratch, pipelined", false, true,
+    {Collective::all_gather, "direct", "push the input into all outputs, with no copy",
+     build<all_gather_direct, signals>, outputs},
+    {Collective::all_gather, "staged", "pull from all peers' scratch, pipelined",
      build<all_gather_one_shot, pipeline>},
-    {Collective::all_gather, "ring", "pass each input round a ring", false, true,
-     build<all_gather_ring, compact>},
-    {Collective::all_gather, "hierarchical", "send the input once to each host, and share it there", false,
-     true, build<all_gather_hierarchical, compact>},
+    {Collective::all_gather, "ring", "pass each input round a ring", build<all_gather_ring, compact>},
+    {Collective::all_gather, "hierarchical", "send the input once to each host, and share it there",
+     build<all_gather_hierarchical, compact>},
 
     {Collective::reduce_scatter, "one_shot_packets", "push each block to its owner as packets, and reduce",
-     false, true, build<reduce_scatter_one_shot, packets>},
-    {Collective::reduce_scatter, "direct", "reduce one block of all inputs, with no copy", true, true,
-     build<reduce_scatter_direct, signals>},
+     build<reduce_scatter_one_shot, packets>},
+    {Collective::reduce_scatter, "direct", "reduce one block of all inputs, with no copy",
+     build<reduce_scatter_direct, signals>, inputs},
     {Collective::reduce_scatter, "staged", "push each block to its owner's scratch and reduce, pipelined",
-     false, true, build<reduce_scatter_one_shot, pipeline>},
-    {Collective::reduce_scatter, "ring", "sum each block on its way round a ring", false, false,
-     build<reduce_scatter_ring, compact>},
-    {Collective::reduce_scatter, "hierarchical", "sum within each host, then across hosts", false, false,
-     build<reduce_scatter_hierarchical, compact>},
+     build<reduce_scatter_one_shot, pipeline>},
+    {Collective::reduce_scatter,
+     "ring",
+     "sum each block on its way round a ring",
+     build<reduce_scatter_ring, compact>,
+     {},
+     in_another_order},
+    {Collective::reduce_scatter,
+     "hierarchical",
+     "sum within each host, then across hosts",
+     build<reduce_scatter_hierarchical, compact>,
+     {},
+     in_another_order},
+
+    {Collective::all_to_all, "one_shot_packets", "push each block to its peer as packets",
+     build<all_to_all_one_shot, packets>},
+    {Collective::all_to_all, "direct", "push each block into its peer's output, with no copy; not in place",
+     build<all_to_all_direct, signals>, outputs, true, not_in_place},
+    {Collective::all_to_all, "staged", "push each block to its peer's scratch, pipelined",
+     build<all_to_all_one_shot, pipeline>},
+
+    {Collective::broadcast, "one_shot_packets", "push the input to all peers as packets",
+     build<broadcast_one_shot, packets>},
+    {Collective::broadcast, "direct",
+     "deal chunks out to the outputs, and pull them from there, with no copy",
+     build<broadcast_direct, signals>, outputs},
+    {Collective::broadcast, "staged",
+     "deal chunks out to the peers' scratch, and pull them from there, pipelined",
+     build<broadcast_two_shot, pipeline>},
+    {Collective::broadcast, "ring", "pass the message from each rank to the next, pipelined",
+     build<broadcast_ring, pipeline>},
+    {Collective::broadcast, "tree", "copy down a binary tree, pipelined", build<broadcast_tree, pipeline>},
+
+    {Collective::reduce, "one_shot_packets", "push the input to the root as packets, and reduce",
+     build<reduce_one_shot, packets>},
+    {Collective::reduce, "direct", "the root's peers each reduce one chunk of all inputs, pipelined",
+     build<reduce_direct, pipeline>, inputs},
+    {Collective::reduce, "staged", "the root's peers each reduce one chunk, pipelined through scratch",
+     build<reduce_two_shot, pipeline>},
+    {Collective::reduce,
+     "tree",
+     "sum up a binary tree, pipelined",
+     build<reduce_tree, pipeline>,
+     {},
+     in_another_order},
+
+    {Collective::gather, "one_shot_packets", "push the input to the root as packets",
+     build<gather_one_shot, packets>},
+    {Collective::gather, "direct", "the root pulls every input, with no copy", build<gather_direct, signals>,
+     inputs},
+    {Collective::gather, "staged", "push the input to the root's scratch, pipelined",
+     build<gather_one_shot, pipeline>},
+
+    {Collective::scatter, "one_shot_packets", "push each block to its rank as packets",
+     build<scatter_one_shot, packets>},
+    {Collective::scatter, "direct", "push each block into its rank's output, with no copy",
+     build<scatter_direct, signals>, outputs},
+    {Collective::scatter, "staged", "push each block to its rank's scratch, pipelined",
+     build<scatter_one_shot, pipeline>},
 });
 
 }  // namespace
+
+plan::Plan Algorithm::build_on_hosts(int ranks, int ranks_per_host, int root) const {
+  plan::Plan result = lower(ranks, ranks_per_host, root);
+  // One program may be several algorithms.
+  result.name = name;
+  return result;
+}
 
 std::span<const Algorithm> catalog() { return all; }
 

@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include "plan/collective.hpp"
 #include "plan/plan.hpp"
 
 namespace peerloom::algorithms {
@@ -14,17 +15,21 @@ struct Algorithm {
   std::string_view name;
   /// One line for `peerloom info`.
   std::string_view summary;
-  /// Ranks touch each other's input or output, so both must be symmetric.
-  bool needs_symmetric;
+  plan::Plan (*lower)(int ranks, int ranks_per_host, int root);
+  /// The buffers that peers touch, at any rank, for some number of ranks.
+  plan::Exposure exposes{};
   /// It reduces in rank order and rounds once on any hosts, so its results have the same bits as the
   /// default's.
-  bool rank_order;
-  /// Ranks fill the hosts in turn, and the last host may have fewer. Throws an `InvalidArgument` if either
-  /// number is out of range.
-  plan::Plan (*build_on_hosts)(int ranks, int ranks_per_host);
+  bool rank_order = true;
+  /// It serves calls in place too.
+  bool in_place = true;
+  bool needs_symmetric = exposes.input || exposes.output;
 
+  /// Ranks fill the hosts in turn, and the last host may have fewer. A collective without a root ignores
+  /// `root`. Throws an `InvalidArgument` if a number is out of range.
+  plan::Plan build_on_hosts(int ranks, int ranks_per_host, int root = 0) const;
   /// With all ranks on one host.
-  plan::Plan build(int ranks) const { return build_on_hosts(ranks, ranks); }
+  plan::Plan build(int ranks, int root = 0) const { return build_on_hosts(ranks, ranks, root); }
 };
 
 std::span<const Algorithm> catalog();

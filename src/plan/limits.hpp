@@ -9,6 +9,9 @@ namespace peerloom::plan::limits {
 inline constexpr int ranks = 1024;
 /// For a depth, a stage and a distance.
 inline constexpr int rounds = 4096;
+/// For each worker.
+inline constexpr int threads = 1024;
+inline constexpr int replicas = 1024;
 
 // The rest are for all ranks together.
 

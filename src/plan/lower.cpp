@@ -44,6 +44,12 @@ void check_numbers(const Program& program, const LoweringOptions& options) {
   if (options.depth < 0 || options.depth > limits::rounds) {
     refuse(program, fmt::format("takes a depth of 0 to {}, not {}", limits::rounds, options.depth));
   }
+  if (options.threads < 0 || options.threads > limits::threads) {
+    refuse(program, fmt::format("takes 0 to {} threads, not {}", limits::threads, options.threads));
+  }
+  if (options.replicas < 0 || options.replicas > limits::replicas) {
+    refuse(program, fmt::format("takes 0 to {} replicas, not {}", limits::replicas, options.replicas));
+  }
   for (const Operation& operation : program.operations()) {
     if (const int pin = operation.pin.value_or(0); pin < 0 || pin >= options.workers) {
       refuse(program, fmt::format("pins the write to {} to worker {}, but is lowered for workers 0 to {}",
@@ -194,6 +200,8 @@ Plan lower(const Program& program, const LoweringOptions& options) {
   plan.packet_chunks = chunks_written(flow, Buffer::packets);
   plan.flags = place_links(flow, sync.links, levels);
   plan.depth = sync.depth;
+  plan.threads = options.threads;
+  plan.replicas = options.replicas;
   for (int rank = 0; rank < flow.ranks(); ++rank)
     plan.steps[rank] = list_steps(flow, levels, rank, options.pipelined);
   return plan;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/collective.hpp"
+#include "peerloom/chunk.hpp"
 
 /// A plan is what runs: for each rank, steps with explicit synchronisation. It is plain data, and holds
 /// neither a message size, an element type nor a reduction operation.
@@ -22,24 +23,9 @@
 ///  - In a call in place, a copy from a chunk to the same memory writes nothing.
 namespace peerloom::plan {
 
-enum class Buffer : std::uint8_t {
-  input,
-  output,
-  scratch,
-  /// Scratch that carries its own arrival flag. A packet chunk is written once and read only by its
-  /// owner; reading it waits for the data. Its arrival orders no other memory.
-  packets,
-};
-
-/// Each block of the input and output is cut into `Plan::split` chunks, so chunk i is part i % split of
-/// block i / split. Lengths are bound at the call; a block's last parts may be short or empty.
-struct Chunk {
-  int rank = 0;
-  Buffer buffer = Buffer::input;
-  int index = 0;
-
-  auto operator<=>(const Chunk&) const = default;
-};
+using peerloom::Chunk;
+using peerloom::Modes;
+using Buffer = Chunk::Buffer;
 
 /// A counter at the waiting rank. One signal step sets it, and one wait step reads it.
 struct Flag {
@@ -83,9 +69,6 @@ struct Step {
 
   bool operator==(const Step&) const = default;
 };
-
-/// The calls that a plan is meant for, and so is verified for.
-enum class Modes : std::uint8_t { both, in_place, out_of_place };
 
 /// A collective that a plan defines for itself. It has no average, so `Step::completes` means nothing in it.
 struct CustomCollective {

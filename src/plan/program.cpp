@@ -35,6 +35,18 @@ Program::Program(Plan shape, int ranks)
   }
 }
 
+void Program::set_root(int root) {
+  check_unstarted("root");
+  shape_.root = root;
+  check_shape();
+}
+
+void Program::set_modes(Modes modes) {
+  check_unstarted("modes");
+  shape_.modes = modes;
+  check_shape();
+}
+
 void Program::set_hosts(std::vector<int> hosts) {
   shape_.hosts = std::move(hosts);
   check_shape();
@@ -127,6 +139,10 @@ void Program::refuse(const std::string& cause) const {
   throw InvalidArgument(fmt::format("program {}: {}", quote(name()), cause));
 }
 
+void Program::check_unstarted(std::string_view what) const {
+  if (!operations_.empty()) refuse(fmt::format("the {} must be set before the first operation", what));
+}
+
 void Program::check_shape() const {
   std::vector<Finding> faults;
   verifier::Findings findings(shape_, faults);
@@ -140,6 +156,10 @@ void Program::check_bounds(const Chunk& chunk) const {
   }
   if (!is_callers(chunk.buffer) && chunk.buffer != Buffer::scratch) {
     refuse(fmt::format("{} cannot be named: use scratch, and lower with packets", describe(chunk)));
+  }
+  if (!has_buffer(shape_, chunk.rank, chunk.buffer)) {
+    refuse(fmt::format("there is no {}: in {} only the root, rank {}, has one", describe(chunk),
+                       collective_name(shape_), root()));
   }
   const int count = is_callers(chunk.buffer) ? chunks_in(shape_, chunk.buffer) : limits::chunks / ranks();
   if (chunk.index < 0 || chunk.index >= count) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "plan/chunks.hpp"
@@ -10,8 +10,7 @@
 
 namespace peerloom::plan {
 
-/// Who performs a copy between two ranks: the source's rank pushes, the destination's pulls.
-enum class Transfer : std::uint8_t { push, pull };
+using peerloom::Transfer;
 
 /// A copy or reduce, and the rank that performs it.
 struct Operation {
@@ -23,14 +22,17 @@ struct Operation {
 
 /// Dataflow over chunks. It means what it would if its operations ran one after another, as written.
 ///
-/// One program serves calls in place and out of place, so it may not read an input chunk after writing
-/// the output chunk that lies over it. This and any other misuse throws an `InvalidArgument`.
+/// A program that serves calls in place may not read an input chunk after writing the output chunk that
+/// lies over it. This and any other misuse throws an `InvalidArgument`.
 class Program {
  public:
   /// Each block of the input and output is cut into `split` chunks.
   Program(std::string name, Collective collective, int ranks, int split = 1);
   Program(std::string name, CustomCollective collective, int ranks, int split = 1);
 
+  /// These two come before the first operation. Without them the root is 0, and both modes are served.
+  void set_root(int root);
+  void set_modes(Modes modes);
   /// Gives each rank's host, as in `Plan::hosts`. Without this, all are on one.
   void set_hosts(std::vector<int> hosts);
   /// The ranks of each host that has any, in ascending order.
@@ -67,10 +69,11 @@ class Program {
     reduce(std::move(sources), into);
   }
 
-  /// The plan so far: its name, collective, ranks, split and hosts, with no steps.
+  /// The plan so far: its name, collective, ranks, split, root, modes and hosts, with no steps.
   const Plan& shape() const { return shape_; }
   const std::string& name() const { return shape_.name; }
   int ranks() const { return shape_.ranks(); }
+  int root() const { return shape_.root; }
   int split() const { return shape_.split; }
   const std::vector<Operation>& operations() const { return operations_; }
 
@@ -86,6 +89,7 @@ class Program {
   Program(Plan shape, int ranks);
 
   [[noreturn]] void refuse(const std::string& cause) const;
+  void check_unstarted(std::string_view what) const;
   void check_shape() const;
   void check_bounds(const Chunk& chunk) const;
   Value read(const Chunk& chunk);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
+#include <set>
 #include <tuple>
 
 #include "algorithms/families.hpp"
@@ -77,11 +78,13 @@ bool is_uniform(const Plan& plan, std::size_t index) {
   return std::ranges::all_of(columns, is_rotation);
 }
 
-bool touches_peers_buffers(const Plan& plan) {
-  const auto is_peers = [](const Chunk& chunk) { return chunk.rank != 0 && is_callers(chunk.buffer); };
-  return std::ranges::any_of(plan.steps[0], [&](const Step& step) {
-    return std::ranges::any_of(step.sources, is_peers) || std::ranges::any_of(step.destinations, is_peers);
-  });
+plan::Exposure exposure_of_any_rank(const Plan& plan) {
+  plan::Exposure any;
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    const auto [input, output] = exposure(plan, rank);
+    any = {any.input || input, any.output || output};
+  }
+  return any;
 }
 
 class BuiltIn : public testing::TestWithParam<Algorithm> {
@@ -90,6 +93,7 @@ class BuiltIn : public testing::TestWithParam<Algorithm> {
 };
 
 class Exchange : public BuiltIn {};
+class Rooted : public BuiltIn {};
 class Relay : public BuiltIn {};
 
 TEST_P(Exchange, IsSoundInRankOrderAndFrugalForEveryRankCount) {
@@ -124,7 +128,12 @@ TEST_P(BuiltIn, IsWhatItsEntrySays) {
   const Plan plan = algorithm().build(4);
   EXPECT_EQ(plan.name, algorithm().name);
   EXPECT_EQ(plan.collective, algorithm().collective);
-  EXPECT_EQ(touches_peers_buffers(plan), algorithm().needs_symmetric);
+  EXPECT_EQ(plan.modes, algorithm().in_place ? Modes::both : Modes::out_of_place);
+  for (const int ranks : {2, 3, 7}) {
+    EXPECT_EQ(exposure_of_any_rank(algorithm().build(ranks, 1)), algorithm().exposes) << ranks;
+  }
+  EXPECT_EQ(algorithm().needs_symmetric, algorithm().exposes != plan::Exposure{});
+  EXPECT_EQ(algorithm().build(4, 3).root, is_rooted(plan.collective) ? 3 : 0);
   EXPECT_EQ(algorithm().build_on_hosts(5, 2).hosts, (std::vector{0, 0, 1, 1, 2}));
   const plan::Report report = verify(algorithm().build_on_hosts(7, 3));
   EXPECT_EQ(report.rank_order && report.roundings <= 1, algorithm().rank_order);
@@ -141,10 +150,32 @@ TEST_P(Exchange, SynchronisesAsItsNameSays) {
   }
 }
 
+TEST_P(Rooted, IsSoundInRankOrderAndFrugalForEveryRankCount) {
+  const Collective collective = algorithm().collective;
+  const bool two_shot = !algorithm().name.starts_with("one_shot") &&
+                        (collective == Collective::broadcast || collective == Collective::reduce);
+  for (int ranks = 1; ranks <= max_ranks; ++ranks) {
+    for (const int root : std::set{0, ranks / 2, ranks - 1}) {
+      SCOPED_TRACE(testing::Message() << ranks << " ranks, root " << root);
+      const Plan plan = algorithm().build(ranks, root);
+      const plan::Report report = verify(plan);
+      ASSERT_TRUE(report.sound()) << failure_with(report).message();
+      EXPECT_TRUE(report.rank_order);
+      EXPECT_EQ(report.roundings, reduces(collective) ? 1 : 0);
+      EXPECT_LE(plan.scratch_chunks + plan.packet_chunks, ranks - 1);
+      // With two shots no rank sends more than a message, and with one only the root may.
+      for (int rank = 0; rank < ranks; ++rank) {
+        const bool serves_all = !two_shot && rank == root && only_root_has_input(collective);
+        EXPECT_LE(report.chunks_sent[rank], serves_all ? ranks - 1 : plan.split);
+      }
+    }
+  }
+}
+
 TEST_P(Relay, IsSoundAndMovesTheLeastForEveryRankCount) {
   for (int ranks = 1; ranks <= max_ranks; ++ranks) {
     SCOPED_TRACE(ranks);
-    const Plan plan = algorithm().build(ranks);
+    const Plan plan = algorithm().build(ranks, ranks * 7 / 8 % 5);
     const plan::Report report = verify(plan);
     ASSERT_TRUE(report.sound()) << failure_with(report).message();
     EXPECT_EQ(report.between_ranks.messages,
@@ -162,11 +193,14 @@ std::string name_of_case(const testing::TestParamInfo<Algorithm>& test) {
 INSTANTIATE_TEST_SUITE_P(Catalog, BuiltIn, testing::ValuesIn(catalog().begin(), catalog().end()),
                          name_of_case);
 INSTANTIATE_TEST_SUITE_P(Catalog, Exchange, testing::ValuesIn(algorithms_where(is_exchange)), name_of_case);
-INSTANTIATE_TEST_SUITE_P(Catalog, Relay, testing::ValuesIn(algorithms_where(std::not_fn(is_exchange))),
+INSTANTIATE_TEST_SUITE_P(Catalog, Rooted, testing::ValuesIn(algorithms_where(is_rooted_default)),
+                         name_of_case);
+INSTANTIATE_TEST_SUITE_P(Catalog, Relay, testing::ValuesIn(algorithms_where(std::not_fn(is_default))),
                          name_of_case);
 
 TEST(Catalog, HierarchicalAlgorithmsCrossHostsAsIfEachWereOneRank) {
-  for (const Collective collective : values_of<Collective>()) {
+  for (const Collective collective :
+       {Collective::all_reduce, Collective::all_gather, Collective::reduce_scatter}) {
     for (int ranks = 1; ranks <= max_ranks; ++ranks) {
       for (const int per_host : {1 + ranks % 7, 8}) {
         const plan::Report report = verify(find(collective, "hierarchical").build_on_hosts(ranks, per_host));
@@ -196,6 +230,8 @@ TEST(Catalog, RefusesALayoutOutOfRange) {
     EXPECT_THROW(algorithm.build_on_hosts(4, 0), InvalidArgument) << algorithm.name;
     for (const int ranks : {-1, 0, 1025})
       EXPECT_THROW(algorithm.build(ranks), InvalidArgument) << algorithm.name;
+    if (!is_rooted(algorithm.collective)) continue;
+    for (const int root : {-1, 4}) EXPECT_THROW(algorithm.build(4, root), InvalidArgument) << algorithm.name;
   }
 }
 

@@ -6,10 +6,19 @@
 
 namespace peerloom::algorithms {
 
-/// Whether all ranks exchange with each other directly, as in the algorithms that serve calls by default.
-inline bool is_exchange(const Algorithm& algorithm) {
+/// Whether it is among those that serve calls by default.
+inline bool is_default(const Algorithm& algorithm) {
   const std::string_view name = algorithm.name;
   return name.find("_shot") != std::string_view::npos || name == "direct" || name == "staged";
+}
+
+/// Whether all ranks exchange with each other directly.
+inline bool is_exchange(const Algorithm& algorithm) {
+  return is_default(algorithm) && !is_rooted(algorithm.collective);
+}
+
+inline bool is_rooted_default(const Algorithm& algorithm) {
+  return is_default(algorithm) && is_rooted(algorithm.collective);
 }
 
 template <class Predicate>

@@ -55,12 +55,16 @@ class Machine {
       : plan_(plan),
         rounds_(rounds),
         in_place_(in_place),
-        gathers_(plan.collective == Collective::all_gather),
-        scatters_(plan.collective == Collective::reduce_scatter),
+        gathers_(is({Collective::all_gather, Collective::gather, Collective::all_to_all})),
+        scatters_(is({Collective::reduce_scatter, Collective::scatter, Collective::all_to_all})),
+        sums_(is({Collective::all_reduce, Collective::reduce_scatter, Collective::reduce})),
+        from_root_(is({Collective::broadcast, Collective::scatter})),
+        to_root_(is({Collective::reduce, Collective::gather})),
         threads_(plan.steps.size() * workers),
         next_(threads_.size()) {
     for (int rank = 0; rank < plan.ranks(); ++rank) {
       unroll(rank, workers);
+      if (!has(rank, Buffer::input)) continue;
       for (int round = 0; round < rounds; ++round) {
         for (int index = 0; index < size(Buffer::input); ++index) {
           const Address at = address({rank, Buffer::input, index}, round);
@@ -89,6 +93,15 @@ class Machine {
   }
 
  private:
+  bool is(std::initializer_list<Collective> collectives) const {
+    return std::ranges::find(collectives, plan_.collective) != collectives.end();
+  }
+
+  bool has(int rank, Buffer buffer) const {
+    return rank == plan_.root ||
+           !(buffer == Buffer::input ? from_root_ : buffer == Buffer::output && to_root_);
+  }
+
   int size(Buffer buffer) const {
     if (buffer == Buffer::scratch) return plan_.scratch_chunks;
     if (buffer == Buffer::packets) return plan_.packet_chunks;
@@ -97,9 +110,9 @@ class Machine {
 
   Address address(Chunk chunk, int round) const {
     require(chunk.rank >= 0 && chunk.rank < plan_.ranks(), "bounds");
-    require(chunk.index >= 0 && chunk.index < size(chunk.buffer), "bounds");
+    require(chunk.index >= 0 && chunk.index < size(chunk.buffer) && has(chunk.rank, chunk.buffer), "bounds");
     if (chunk.buffer == Buffer::scratch) round %= plan_.depth;
-    if (in_place_ && chunk.buffer == Buffer::output) {
+    if (in_place_ && chunk.buffer == Buffer::output && has(chunk.rank, Buffer::input)) {
       const int own_block = chunk.rank * plan_.split;
       const int index = chunk.index + (scatters_ ? own_block : 0) - (gathers_ ? own_block : 0);
       if (index >= 0 && index < size(Buffer::input)) chunk = {chunk.rank, Buffer::input, index};
@@ -208,6 +221,7 @@ class Machine {
     for (std::size_t thread = 0; thread < threads_.size(); ++thread) require(ended(thread), "deadlock");
     for (const auto& [flag, count] : signals_) require(waits_[flag] == count, "unbalanced");
     for (int rank = 0; rank < plan_.ranks(); ++rank) {
+      if (!has(rank, Buffer::output)) continue;
       for (int round = 0; round < rounds_; ++round) {
         for (int index = 0; index < size(Buffer::output); ++index) check_output(rank, index, round);
       }
@@ -217,12 +231,12 @@ class Machine {
   void check_output(int rank, int index, int round) {
     std::multiset<Address> wanted;
     for (int from = 0; from < plan_.ranks(); ++from) {
-      if (gathers_ && from != index / plan_.split) continue;
+      if (!has(from, Buffer::input) || (gathers_ && from != index / plan_.split)) continue;
       wanted.insert(
           address({from, Buffer::input, index % plan_.split + (scatters_ ? rank * plan_.split : 0)}, round));
     }
     const Value& found = memory_[address({rank, Buffer::output, index}, round)];
-    require(!found.spoilt && found.inputs == wanted && found.divisions == (gathers_ ? 0 : 1), "wrong result");
+    require(!found.spoilt && found.inputs == wanted && found.divisions == (sums_ ? 1 : 0), "wrong result");
   }
 
   const Plan& plan_;
@@ -230,6 +244,9 @@ class Machine {
   bool in_place_;
   bool gathers_;
   bool scatters_;
+  bool sums_;
+  bool from_root_;
+  bool to_root_;
   std::vector<std::vector<Action>> threads_;
   std::vector<std::size_t> next_;
   std::map<Address, Value> memory_;
@@ -246,6 +263,7 @@ std::string find_fault(const Plan& plan) {
   try {
     for (int rounds = 1; rounds <= (plan.packet_chunks > 0 ? 1 : plan.depth + 2); ++rounds) {
       for (const bool in_place : {false, true}) {
+        if (plan.modes == (in_place ? Modes::out_of_place : Modes::in_place)) continue;
         for (const int workers : std::set{1, plan.workers})
           Machine(plan, rounds, in_place, workers).explore();
       }

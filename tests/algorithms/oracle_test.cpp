@@ -22,7 +22,7 @@ using plan::Step;
 std::vector<Plan> small_plans() {
   std::vector<Plan> plans;
   for (const Algorithm& algorithm : catalog()) {
-    for (const int ranks : {2, 3}) plans.push_back(algorithm.build_on_hosts(ranks, 2));
+    for (const int ranks : {2, 3}) plans.push_back(algorithm.build_on_hosts(ranks, 2, 1));
   }
   for (const auto program : {all_reduce_two_shot, all_reduce_ring, all_gather_one_shot, all_reduce_tree}) {
     plans.push_back(lower(program(2), {.workers = 2}));
@@ -126,7 +126,7 @@ TEST(Oracle, NoUnsoundMutantPasses) {
   std::map<std::string, int> faults;
   int unsound = 0;
   int accepted = 0;
-  for (int seed = 0; seed < 6000; ++seed) {
+  for (int seed = 0; seed < 9000; ++seed) {
     const Plan& original = plans[seed % plans.size()];
     const Plan mutant = Mutator(seed).mutate(original);
     if (mutant == original) continue;
@@ -140,7 +140,7 @@ TEST(Oracle, NoUnsoundMutantPasses) {
   RecordProperty("unsound", unsound);
   RecordProperty("sound", faults[""]);
   RecordProperty("accepted", accepted);
-  EXPECT_GT(unsound, 3000);
+  EXPECT_GT(unsound, 4500);
   for (const char* fault :
        {"bounds", "deadlock", "unbalanced", "race", "race with the caller", "overrun", "wrong result"}) {
     EXPECT_GE(faults[fault], 10) << fault;

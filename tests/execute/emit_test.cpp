@@ -40,6 +40,7 @@ TEST(Emit, RanksShareTheSourceOfEveryDefaultAlgorithm) {
         algorithm.name != "direct" && algorithm.name != "staged") {
       continue;
     }
+    if (is_rooted(algorithm.collective)) continue;
     for (const int ranks : {2, 3, 4, 5, 6, 7, 8, 19}) {
       const plan::Plan plan = algorithm.build(ranks);
       EXPECT_EQ(emit_kernel(plan, 0, DataType::float32, Reduce::sum),

@@ -6,7 +6,7 @@
 
 #include "plan/verify.hpp"
 
-namespace peerloom::plan {
+namespace peerloom {
 
 inline testing::AssertionResult failure_with(const Report& report) {
   auto result = testing::AssertionFailure();
@@ -15,6 +15,10 @@ inline testing::AssertionResult failure_with(const Report& report) {
     result << "\n" << name_of(finding.kind) << ": " << finding.message;
   return result;
 }
+
+}  // namespace peerloom
+
+namespace peerloom::plan {
 
 inline testing::AssertionResult is_sound(const Plan& plan) {
   const Report report = verify(plan);

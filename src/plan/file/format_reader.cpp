@@ -90,6 +90,7 @@ Plan from_json(const Value& root) {
   }
   if (const auto modes = root.find("modes"))
     plan.modes = static_cast<Modes>(modes->choice(Names<Modes>::all));
+  plan.root = size_or_least(root, "root", 0, count - 1);
   plan.hosts =
       read_each(root.list_at("hosts", limits::ranks), [](const Value& host) { return host.integer(); });
   plan.split = size_or_least(root, "split", 1, limits::chunks / count);
@@ -98,6 +99,8 @@ Plan from_json(const Value& root) {
   plan.packet_chunks = size_or_least(root, "packet_chunks", 0, limits::chunks / count);
   plan.flags = size_or_least(root, "flags", 0, limits::flags / count);
   plan.depth = size_or_least(root, "depth", 1, limits::rounds);
+  plan.threads = size_or_least(root, "threads", 0, limits::threads);
+  plan.replicas = size_or_least(root, "replicas", 0, limits::replicas);
   plan.steps = read_each(ranks, [](const Value& steps) { return read_each(steps.list(), read_step); });
   return plan;
 }

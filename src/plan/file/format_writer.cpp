@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "plan/collective.hpp"
 #include "plan/file/format.hpp"
 #include "plan/verify.hpp"
 
@@ -65,6 +66,7 @@ std::string to_json(const Plan& plan) {
   add("version", text_of(format_version));
   add("name", json::literal(plan.name));
   add("collective", plan.custom ? text_of(*plan.custom) : json::literal(name_of(plan.collective)));
+  if (has_root(plan) || plan.root != 0) add("root", text_of(plan.root));
   add("modes", json::literal(name_of(plan.modes)));
   if (!plan.hosts.empty()) add("hosts", text_of(plan.hosts));
   add("split", text_of(plan.split));
@@ -73,6 +75,8 @@ std::string to_json(const Plan& plan) {
   add("packet_chunks", text_of(plan.packet_chunks));
   add("flags", text_of(plan.flags));
   add("depth", text_of(plan.depth));
+  if (plan.threads != 0) add("threads", text_of(plan.threads));
+  if (plan.replicas != 0) add("replicas", text_of(plan.replicas));
   add("steps", lines(plan.steps, 2, [](const std::vector<Step>& steps) {
         return lines(steps, 4, [](const Step& step) { return text_of(step); });
       }));

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "plan/chunks.hpp"
+#include "plan/collective.hpp"
 #include "plan/import/passes.hpp"
 #include "plan/import/precedence.hpp"
 
@@ -63,7 +64,7 @@ class AccessCheck {
     }
     if (is_callers(access.chunk.buffer) && access.chunk.rank != graph_.rank_of(access.event))
       check_visit(access);
-    History& history = histories_[graph_.memory_of(access.chunk)];
+    History& history = histories_[storage_of(graph_.plan, access.chunk)];
     if (history.write) check_order(*history.write, access);
     if (!access.writes) return history.reads.push_back(access);
     for (const Access& read : history.reads) check_order(read, access);

@@ -22,10 +22,6 @@ void Graph::report(Finding::Kind kind, std::string message, std::vector<int> inv
   faults.push_back({kind, std::move(message), std::move(involved)});
 }
 
-Chunk Graph::memory_of(const Chunk& chunk) const {
-  return runs_in_place(plan) ? input_under(plan, chunk).value_or(chunk) : chunk;
-}
-
 Chunk Graph::as_output(const Chunk& chunk) const {
   if (chunk.buffer != Buffer::input || !runs_in_place(plan)) return chunk;
   // The shorter buffer is one stretch of the longer, and it starts where the rank's slice does.
@@ -33,7 +29,7 @@ Chunk Graph::as_output(const Chunk& chunk) const {
   const int outputs = plan::output_chunks(plan);
   for (const int shift : {0, chunk.rank * inputs, -chunk.rank * outputs}) {
     const Chunk output{chunk.rank, Buffer::output, chunk.index + shift};
-    if (output.index >= 0 && output.index < outputs && memory_of(output) == chunk) return output;
+    if (output.index >= 0 && output.index < outputs && storage_of(plan, output) == chunk) return output;
   }
   return chunk;
 }

@@ -117,8 +117,6 @@ struct Graph {
   std::string name(int event) const;
   /// Keeps the first few.
   void report(Finding::Kind kind, std::string message, std::vector<int> involved);
-  /// One name for the chunks that are the same memory.
-  Chunk memory_of(const Chunk& chunk) const;
   /// The output chunk that is the same memory, or else `chunk` itself.
   Chunk as_output(const Chunk& chunk) const;
 };

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
+#include "plan/collective.hpp"
 #include "plan/import/passes.hpp"
 #include "plan/limits.hpp"
 
@@ -42,17 +43,6 @@ void refine_moves(Graph& graph, int parts) {
   }
 }
 
-CustomCollective all_to_all(int ranks, int split) {
-  CustomCollective custom{"all_to_all", ranks, ranks};
-  custom.result.resize(ranks);
-  for (int rank = 0; rank < ranks; ++rank) {
-    for (int index = 0; index < ranks * split; ++index) {
-      custom.result[rank].push_back({{index / split, Buffer::input, rank * split + index % split}});
-    }
-  }
-  return custom;
-}
-
 /// Sets the split, given how many blocks the collective's buffers have.
 void cut_blocks(Graph& graph, int parts, int input_blocks, int output_blocks) {
   const int split = graph.input_chunks / input_blocks;
@@ -72,20 +62,15 @@ void set_collective(Graph& graph, int parts) {
   const int ranks = plan.ranks();
   const std::string_view name = graph.root["collective"].string();
   plan.modes = graph.root["inplace"].boolean() ? Modes::in_place : Modes::out_of_place;
-  for (const Collective known :
-       {Collective::all_reduce, Collective::all_gather, Collective::reduce_scatter}) {
+  using enum Collective;
+  for (const Collective known : {all_reduce, all_gather, reduce_scatter, all_to_all}) {
     if (!same_name(name, name_of(known))) continue;
     plan.collective = known;
     return cut_blocks(graph, parts, input_blocks(known, ranks), output_blocks(known, ranks));
   }
-  if (same_name(name, "all_to_all")) {
-    cut_blocks(graph, parts, ranks, ranks);
-    plan.custom = all_to_all(ranks, plan.split);
-  } else {
-    // With no stated result any chunk may go anywhere, so each is a block and all are equally long.
-    plan.custom = {std::string(name), std::max(graph.input_chunks, 1), std::max(graph.output_chunks, 1)};
-    plan.split = parts;
-  }
+  // With no stated result any chunk may go anywhere, so each is a block and all are equally long.
+  plan.custom = {std::string(name), std::max(graph.input_chunks, 1), std::max(graph.output_chunks, 1)};
+  plan.split = parts;
   if (plan.modes != Modes::in_place) return;
   std::vector<std::optional<int>> under(static_cast<std::size_t>(plan.custom->output_blocks) * plan.split);
   std::iota(under.begin(),
@@ -104,10 +89,10 @@ void refine_chunks(Graph& graph) {
     // A switch stores to the sender too, and a fused op may name a destination twice.
     std::vector<Chunk> seen;
     if (!event.move.reduces && !event.move.sources.empty())
-      seen.push_back(graph.memory_of(event.move.sources[0]));
+      seen.push_back(storage_of(graph.plan, event.move.sources[0]));
     std::erase_if(event.move.destinations, [&](const Chunk& chunk) {
-      const bool repeated = std::ranges::find(seen, graph.memory_of(chunk)) != seen.end();
-      seen.push_back(graph.memory_of(chunk));
+      const bool repeated = std::ranges::find(seen, storage_of(graph.plan, chunk)) != seen.end();
+      seen.push_back(storage_of(graph.plan, chunk));
       return repeated;
     });
     if (event.move.destinations.empty()) event.move = {};

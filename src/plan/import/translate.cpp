@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "plan/chunks.hpp"
+#include "plan/collective.hpp"
 #include "plan/import/passes.hpp"
 
 namespace peerloom::plan::mscclpp {
@@ -101,7 +102,7 @@ class Translation {
   }
 
   Content content_of(const Chunk& chunk) {
-    const Chunk memory = graph_.memory_of(chunk);
+    const Chunk memory = storage_of(graph_.plan, chunk);
     if (const std::optional<Content>& content = contents_[memory]) return *content;
     return is_callers(memory.buffer) ? Content{memory.index % plan_.split, 1} : Content{};
   }
@@ -124,13 +125,13 @@ class Translation {
       const Content term = content_of(chunk);
       sum.terms = std::min(sum.terms + term.terms, plan_.ranks());
       sum.completed = sum.completed || term.completed;
-      step.sources.push_back(contents_[graph_.memory_of(chunk)] ? written_as(chunk) : chunk);
+      step.sources.push_back(contents_[storage_of(graph_.plan, chunk)] ? written_as(chunk) : chunk);
     }
     step.extent = {block.rank, Buffer::input, sum.part};
     step.completes = move.reduces && !plan_.custom && !sum.completed && sum.terms == plan_.ranks();
     sum.completed = sum.completed || step.completes;
     for (const Chunk& first : move.destinations) {
-      contents_[graph_.memory_of(shifted(first, offset))] = sum;
+      contents_[storage_of(graph_.plan, shifted(first, offset))] = sum;
       step.destinations.push_back(written_as(shifted(first, offset)));
     }
     return step;

@@ -66,9 +66,9 @@ std::string printable(std::string_view text) {
 
 std::string title_of(const Plan& plan) {
   const std::string_view collective = collective_name(plan);
-  return printable(fmt::format("{}: {} on {} rank{}", quote(plan.name),
-                               plan.custom ? quote(collective) : std::string(collective), plan.ranks(),
-                               plan.ranks() == 1 ? "" : "s"));
+  return printable(fmt::format(
+      "{}: {} on {} rank{}{}", quote(plan.name), plan.custom ? quote(collective) : std::string(collective),
+      plan.ranks(), plan.ranks() == 1 ? "" : "s", has_root(plan) ? fmt::format(", root {}", plan.root) : ""));
 }
 
 std::string describe(const Step& step, int rank) {
@@ -83,6 +83,8 @@ std::string list_steps(const Plan& plan, const Report& report) {
       "{}\n",
       title_of(plan), name_of(plan.modes), plan.split, plan.depth, plan.workers, plan.scratch_chunks,
       plan.packet_chunks, plan.flags);
+  if (plan.threads != 0) text += fmt::format("{} threads for each worker\n", plan.threads);
+  if (plan.replicas != 0) text += fmt::format("{} replicas\n", plan.replicas);
   for (int rank = 0; rank < plan.ranks(); ++rank) {
     const std::string host = rank < std::ssize(plan.hosts) ? fmt::format(", host {}", plan.hosts[rank]) : "";
     text += fmt::format("\nrank {}{}\n   step  worker  stage\n", rank, host);

@@ -54,6 +54,7 @@ std::string report_as_json(const Plan& plan, const Report& report) {
   };
   add("collective", json::literal(collective_name(plan)));
   add("ranks", plan.ranks());
+  if (has_root(plan)) add("root", plan.root);
   add("sound", report.sound());
   add("states_result", states_result(plan));
   if (report.sound()) {

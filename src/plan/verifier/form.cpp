@@ -53,17 +53,25 @@ class StepCheck {
                   fmt::format("names {}, but that buffer has {} chunks", describe(chunk), count));
   }
 
+  void check_operand(const Chunk& chunk) const {
+    check_chunk(chunk);
+    if (has_buffer(plan_, chunk.rank, chunk.buffer)) return;
+    findings_.add(Kind::bounds, id_,
+                  fmt::format("names {}, but in {} only the root, rank {}, has that buffer", describe(chunk),
+                              collective_name(plan_), plan_.root));
+  }
+
   void check_move() const {
     require(step_.flags.empty() && step_.distance == 0, "has flags or a distance, but is no signal or wait");
     require(step_.extent.buffer == Buffer::input, "has an extent that is not an input chunk");
     check_chunk(step_.extent);
     for (const Chunk& chunk : step_.sources) {
-      check_chunk(chunk);
+      check_operand(chunk);
       require(chunk.buffer != Buffer::packets || chunk.rank == id_.rank, "reads a peer's packets");
     }
     require(!step_.destinations.empty(), "has no destination");
     for (const Chunk& chunk : step_.destinations) {
-      check_chunk(chunk);
+      check_operand(chunk);
       require(chunk.buffer != Buffer::input, "writes an input, which is read-only");
       require(step_.kind != Step::Kind::copy || step_.sources.empty() || chunk != step_.sources.front(),
               "copies a chunk to itself");

@@ -14,9 +14,7 @@ struct Placement {
   bool in_place;
 
   /// One name for all the chunks that are the same memory.
-  Chunk memory_of(const Chunk& chunk) const {
-    return in_place ? input_under(plan, chunk).value_or(chunk) : chunk;
-  }
+  Chunk memory_of(const Chunk& chunk) const { return in_place ? storage_of(plan, chunk) : chunk; }
 
   bool writes(const Step& step, const Chunk& destination) const {
     return step.kind != Step::Kind::copy || memory_of(step.sources.front()) != memory_of(destination);

@@ -181,7 +181,7 @@ class ResultCheck {
   std::string fault_in(const Value& value, const Chunk& output) const {
     const bool sums_all_ranks = !plan_.custom && reduces(plan_.collective);
     // This spares a list of all ranks for each chunk of each rank.
-    if (sums_all_ranks && value.completed && index_in(value) == input_under(plan_, output)->index) return {};
+    if (sums_all_ranks && value.completed && index_in(value) == reduced_index(plan_, output)) return {};
 
     const Terms wanted = required(output);
     if (const int index = input_of(wanted.front()).index; !plan_.custom && index_in(value) != index) {
@@ -199,6 +199,7 @@ class ResultCheck {
   }
 
   void check_output(const Chunk& output, Report& report) {
+    if (!has_buffer(plan_, output.rank, Buffer::output)) return;
     if (plan_.custom && plan_.custom->result[output.rank][output.index].empty()) return;
     // Taken out, or a plan with no steps could leave a value behind for each of millions of chunks.
     const Content content = std::exchange(content_of(output), {});

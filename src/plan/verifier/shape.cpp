@@ -36,6 +36,10 @@ class ShapeCheck {
     check_range("ranks", std::ssize(plan_.steps), 1, limits::ranks);
     if (!is_named(plan_.collective)) refuse("the plan's collective is unknown");
     if (!is_named(plan_.modes)) refuse("the plan's modes are unknown");
+    if (has_root(plan_)) check_range("root", plan_.root, 0, plan_.ranks() - 1);
+    if (!has_root(plan_) && plan_.root != 0) refuse("the plan has a root, but its collective has none");
+    check_range("threads", plan_.threads, 0, limits::threads);
+    check_range("replicas", plan_.replicas, 0, limits::replicas);
     if (!runs_in_place(plan_) && !runs_out_of_place(plan_)) {
       refuse("the plan is only for calls in place, but its collective has no rule for them");
     }
@@ -123,10 +127,11 @@ class ShapeCheck {
     std::vector<bool> covered(input_chunks(plan_));
     for (int index = 0; index < output_chunks(plan_); ++index) {
       const Chunk output{rank, Buffer::output, index};
-      const auto input = input_under(plan_, output);
-      if (!input || !check_pair(output, "lies over", *input)) continue;
-      if (covered[input->index]) refuse("two output chunks lie over " + describe(*input));
-      covered[input->index] = true;
+      const std::optional<int> under = plan_.custom->in_place[rank][index];
+      const Chunk input{rank, Buffer::input, under.value_or(0)};
+      if (!under || !check_pair(output, "lies over", input)) continue;
+      if (covered[input.index]) refuse("two output chunks lie over " + describe(input));
+      covered[input.index] = true;
     }
   }
 
