@@ -14,6 +14,10 @@ Footprint::Footprint(const plan::Plan& plan)
       scratch_chunks(static_cast<std::size_t>(plan.scratch_chunks) * static_cast<std::size_t>(plan.depth)),
       packet_chunks(static_cast<std::size_t>(plan.packet_chunks)) {}
 
+std::size_t chunk_bytes(std::size_t block_bytes, std::size_t split) {
+  return round_up(std::max<std::size_t>(divide_up(block_bytes, split), 1), piece_unit);
+}
+
 Cut cut_message(const Footprint& plan, std::size_t block_bytes, const Room& room) {
   // The bytes of one chunk that can be under way at once, and the most of them in one piece.
   // Kernels index a piece with 32 bits.
@@ -31,7 +35,7 @@ Cut cut_message(const Footprint& plan, std::size_t block_bytes, const Room& room
   }
 
   Cut cut{.block_bytes = block_bytes};
-  cut.chunk_bytes = round_up(std::max<std::size_t>(divide_up(block_bytes, plan.split), 1), piece_unit);
+  cut.chunk_bytes = chunk_bytes(block_bytes, plan.split);
   cut.replicas = std::min({divide_up(cut.chunk_bytes, room.grain), room.replicas, under_way / piece_unit});
   longest = round_down(std::min(longest, under_way / cut.replicas), piece_unit);
   // Equal pieces, so that the last round is not left with a sliver.

@@ -9,6 +9,9 @@ namespace peerloom::execute {
 /// Chunks and pieces start at multiples of this, so that no two share a pair of cache lines.
 inline constexpr std::size_t piece_unit = 128;
 
+/// Part p of a block starts at p times this, so the last parts may be short or empty.
+std::size_t chunk_bytes(std::size_t block_bytes, std::size_t split);
+
 /// What an executor has for one call.
 struct Room {
   std::size_t scratch_bytes = 0;

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "algorithms/catalog.hpp"
-#include "tune/arithmetic.hpp"
+#include "execute/cut.hpp"
+#include "plan/collective.hpp"
 
 namespace peerloom::tune {
 namespace {
@@ -26,6 +27,9 @@ struct Fields {
   std::uint64_t sign;
   std::uint64_t exponent;
   std::uint64_t fraction;
+
+  /// The bits of 1.0.
+  std::uint64_t one() const { return (exponent >> 1) & exponent; }
 };
 
 Fields fields_of(DataType type) {
@@ -50,8 +54,7 @@ std::uint64_t moderate_value(const Fields& fields, std::uint64_t random) {
   if (fields.exponent == 0) return random | (mix(random) % 16 != 0 ? 1 : 0);
   // From 0.5 up to 2, of either sign.
   const std::uint64_t binade = fields.fraction + 1;
-  const std::uint64_t one = (fields.exponent >> 1) & fields.exponent;
-  return (random & (fields.sign | fields.fraction)) | (one - (random & binade));
+  return (random & (fields.sign | fields.fraction)) | (fields.one() - (random & binade));
 }
 
 std::uint64_t any_value(const Fields& fields, std::uint64_t random) {
@@ -75,7 +78,7 @@ std::uint64_t any_value(const Fields& fields, std::uint64_t random) {
 std::uint64_t exact_value(const Fields& fields, std::uint64_t random, int rank, std::size_t index) {
   if (fields.exponent == 0) return moderate_value(fields, random);
   const std::uint64_t binade = fields.fraction + 1;
-  const std::uint64_t one = (fields.exponent >> 1) & fields.exponent;
+  const std::uint64_t one = fields.one();
   if (fields.sign == 0x80) {
     const bool rests = rank >= 4 && (index + static_cast<std::size_t>(rank)) % 20 != 0;
     return (random & fields.sign) | (rests ? 0 : one + (rank == 0 ? random & binade : 0));
@@ -86,8 +89,9 @@ std::uint64_t exact_value(const Fields& fields, std::uint64_t random, int rank, 
 }
 
 std::uint64_t value_of(Data data, const Fields& fields, std::uint64_t random, int rank, std::size_t index) {
+  if (data == Data::signs && fields.exponent != 0) return (random & fields.sign) | fields.one();
   if (data == Data::exact) return exact_value(fields, random, rank, index);
-  return data == Data::moderate ? moderate_value(fields, random) : any_value(fields, random);
+  return data == Data::any_bits ? any_value(fields, random) : moderate_value(fields, random);
 }
 
 template <std::size_t Size>
@@ -119,20 +123,76 @@ Bytes input_period(DataType type, std::size_t count, std::uint64_t seed, int ran
   return bytes;
 }
 
-/// The first period of one block of an output, `count` elements long.
-Bytes output_period(DataType type, std::size_t count, int block, const Expected& call) {
-  if (!reduces(call.collective)) return input_period(type, count, call.seed, block, 0, call.data);
-  const bool scatters = call.collective == Collective::reduce_scatter;
-  const std::size_t first = scatters ? static_cast<std::size_t>(call.rank) * count : 0;
+/// A stretch of a rank's input, from element `first`.
+struct Source {
+  int rank;
+  std::size_t first;
+};
+
+/// A stretch of an output, and what it must hold.
+struct Requirement {
+  std::size_t first;
+  std::size_t count;
+  std::vector<Source> sources;
+  /// False for a copy, which keeps even the bits of a NaN.
+  bool reduced;
+};
+
+std::vector<Source> sources_of_block(int block, std::size_t count, const Expected& call) {
+  // An input has a block for each receiver, or one for all.
+  const bool shared = input_blocks(call.collective, call.ranks) == 1;
+  const std::size_t first = shared ? 0 : static_cast<std::size_t>(call.rank) * count;
+  if (!reduces(call.collective)) return {{only_root_has_input(call.collective) ? call.root : block, first}};
+  std::vector<Source> sources(static_cast<std::size_t>(call.ranks));
+  for (int rank = 0; rank < call.ranks; ++rank) sources[rank] = {rank, first};
+  return sources;
+}
+
+std::vector<Requirement> built_in_requirements(ConstView output, const Expected& call) {
+  if (!has_output(call.collective, call.rank, call.root)) return {};
+  const int blocks = output_blocks(call.collective, call.ranks);
+  const std::size_t count = output.count / static_cast<std::size_t>(blocks);
+  std::vector<Requirement> all;
+  all.reserve(static_cast<std::size_t>(blocks));
+  for (int block = 0; block < blocks; ++block) {
+    all.push_back({block * count, count, sources_of_block(block, count, call), reduces(call.collective)});
+  }
+  return all;
+}
+
+std::vector<Requirement> custom_requirements(ConstView output, const plan::Plan& plan, int rank) {
+  const auto split = static_cast<std::size_t>(plan.split);
+  const std::size_t size = size_of(output.type);
+  const std::size_t block = output.count / static_cast<std::size_t>(plan::output_blocks(plan));
+  const std::size_t chunk = execute::chunk_bytes(block * size, split) / size;
+  const auto start_of = [&](std::size_t index) { return index / split * block + index % split * chunk; };
+  std::vector<Requirement> all;
+  for (int index = 0; index < plan::output_chunks(plan); ++index) {
+    const std::size_t within_block = index % split * chunk;
+    if (within_block >= block) continue;
+    std::vector<Source> sources;
+    for (const plan::Chunk& input : plan::required_in(plan, {rank, plan::Buffer::output, index})) {
+      sources.push_back({input.rank, start_of(input.index)});
+    }
+    if (sources.empty()) continue;
+    all.push_back({start_of(index), std::min(chunk, block - within_block), sources, sources.size() > 1});
+  }
+  return all;
+}
+
+/// The first period of what a stretch of an output must hold.
+Bytes output_period(DataType type, const Requirement& required, const Expected& call) {
   std::vector<Bytes> inputs;
   std::vector<const void*> sources;
-  sources.reserve(static_cast<std::size_t>(call.ranks));
-  for (int rank = 0; rank < call.ranks; ++rank) {
+  sources.reserve(required.sources.size());
+  for (const auto& [rank, first] : required.sources) {
     sources.push_back(
-        inputs.emplace_back(input_period(type, count, call.seed, rank, first, call.data)).data());
+        inputs.emplace_back(input_period(type, required.count, call.seed, rank, first, call.data)).data());
   }
+  if (!required.reduced) return std::move(inputs[0]);
   Bytes result(inputs[0].size());
-  reduce_in_order({result.data(), std::min(count, data_period), type}, sources, call.op, call.ranks);
+  reduce_in_order({result.data(), std::min(required.count, data_period), type}, sources, call.op, call.ranks,
+                  call.factors);
   return result;
 }
 
@@ -156,23 +216,42 @@ std::size_t count_different(ConstView view, const Bytes& period) {
   return different;
 }
 
-/// Calls `visit(block, period)` for each block of an output, with the first period of what it must hold.
+/// Calls `visit(stretch, period)` for each stretch of an output, with the first period of what it must hold.
 template <class Void, class Visit>
-void for_each_block(BasicView<Void> output, const Expected& call, Visit visit) {
+void for_each_stretch(BasicView<Void> output, const Expected& call, Visit visit) {
   using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
-  const int blocks = output_blocks(call.collective, call.ranks);
-  BasicView<Void> block(output.data, output.count / static_cast<std::size_t>(blocks), output.type);
-  for (int index = 0; index < blocks; ++index) {
-    visit(block, output_period(block.type, block.count, index, call));
-    block.data = static_cast<Byte*>(block.data) + block.bytes();
+  for (const Requirement& required : call.custom != nullptr
+                                         ? custom_requirements(output, *call.custom, call.rank)
+                                         : built_in_requirements(output, call)) {
+    Byte* const start = static_cast<Byte*>(output.data) + required.first * size_of(output.type);
+    visit(BasicView<Void>(start, required.count, output.type), output_period(output.type, required, call));
   }
 }
 
 }  // namespace
 
+bool is_floating(DataType type) { return fields_of(type).exponent != 0; }
+
+std::uint64_t most_exact_terms(DataType type) { return 2 * (fields_of(type).fraction + 1); }
+
 Data data_for(Collective collective, std::string_view algorithm, DataType type, Data wanted) {
-  if (algorithm.empty() || fields_of(type).exponent == 0) return wanted;
+  if (algorithm.empty() || !is_floating(type)) return wanted;
   return algorithms::find(collective, algorithm).rank_order ? wanted : Data::exact;
+}
+
+std::vector<Number> factors_for(DataType type, int ranks, Data data) {
+  std::vector<Number> factors;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const std::int64_t sign = rank % 3 == 1 ? 1 : -1;
+    if (!is_floating(type)) {
+      factors.emplace_back(sign * (3 + 2 * rank));
+    } else if (data == Data::exact || data == Data::signs) {
+      factors.emplace_back(sign);
+    } else {
+      factors.emplace_back(static_cast<double>(sign) * (0.3 + rank / 7.0));
+    }
+  }
+  return factors;
 }
 
 void fill(View out, std::uint64_t seed, int rank, std::size_t first, Data data) {
@@ -185,15 +264,16 @@ std::size_t count_changed(ConstView input, std::uint64_t seed, int rank, std::si
 
 std::size_t count_wrong(ConstView output, const Expected& expected) {
   std::size_t wrong = 0;
-  for_each_block(output, expected,
-                 [&](ConstView block, const Bytes& period) { wrong += count_different(block, period); });
+  for_each_stretch(output, expected, [&](ConstView stretch, const Bytes& period) {
+    wrong += count_different(stretch, period);
+  });
   return wrong;
 }
 
 void poison(View output, const Expected& expected) {
-  for_each_block(output, expected, [](View block, Bytes period) {
+  for_each_stretch(output, expected, [](View stretch, Bytes period) {
     for (std::byte& byte : period) byte = ~byte;
-    repeat(block, period);
+    repeat(stretch, period);
   });
 }
 

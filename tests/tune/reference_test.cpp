@@ -7,6 +7,9 @@
 #include <span>
 #include <vector>
 
+#include "base/names.hpp"
+#include "plan/plan.hpp"
+
 namespace peerloom::tune {
 namespace {
 
@@ -69,6 +72,54 @@ TEST(CountWrong, AcceptsEachCollectivesResult) {
   EXPECT_EQ(count_wrong(gathered, expect(Collective::all_gather)), 0U);
 }
 
+TEST(CountWrong, KnowsWhereEachBlockComesFrom) {
+  constexpr std::size_t count = 100;
+  const auto joined = [](std::size_t first) {
+    std::vector<float> blocks;
+    for (const int rank : {0, 1, 2})
+      std::ranges::copy(input_of(rank, count, first), std::back_inserter(blocks));
+    return blocks;
+  };
+  const auto wrong = [](const std::vector<float>& output, Collective collective, int rank, int root) {
+    Expected expected = expect(collective, rank);
+    expected.root = root;
+    return count_wrong(output, expected);
+  };
+  EXPECT_EQ(wrong(joined(2 * count), Collective::all_to_all, 2, 0), 0U);
+  EXPECT_EQ(wrong(joined(2 * count), Collective::all_to_all, 1, 0), 3 * count);
+  EXPECT_EQ(wrong(joined(0), Collective::gather, 1, 1), 0U);
+  EXPECT_EQ(wrong(input_of(1, count), Collective::broadcast, 2, 1), 0U);
+  EXPECT_EQ(wrong(input_of(1, count), Collective::broadcast, 1, 2), count);
+  EXPECT_EQ(wrong(input_of(1, count, 2 * count), Collective::scatter, 2, 1), 0U);
+  EXPECT_EQ(wrong(sum_of({0, 1, 2}, count), Collective::reduce, 2, 2), 0U);
+  EXPECT_EQ(wrong(sum_of({0, 1}, count), Collective::reduce, 2, 2), count);
+  EXPECT_EQ(wrong(sum_of({0, 1}, count), Collective::reduce, 1, 2), 0U) << "only the root has an output";
+}
+
+TEST(CountWrong, GivesEachRankItsFactor) {
+  Expected expected = expect(Collective::all_reduce);
+  expected.factors = {1.0, 0.0, 1.0};
+  EXPECT_EQ(count_wrong(sum_of({0, 2}, 100), expected), 0U);
+  EXPECT_EQ(count_wrong(sum_of({0, 1}, 100), expected), 100U);
+}
+
+TEST(CountWrong, HoldsACustomCollectiveToItsStatedResultChunkByChunk) {
+  const auto input = [](int rank, int index) { return plan::Chunk{rank, plan::Buffer::input, index}; };
+  plan::Plan plan;
+  plan.split = 4;
+  plan.steps.resize(3);
+  plan.custom = {.input_blocks = 2,
+                 .result = {{{input(2, 4)}, {}, {input(0, 2), input(1, 2)}, {input(1, 3)}}}};
+  Expected expected = expect(Collective::all_reduce);
+  expected.custom = &plan;
+  // Chunks of 128 bytes: the third is short, and the fourth empty.
+  std::vector<float> output(70);
+  EXPECT_EQ(count_wrong(output, expected), 32U + 6U);
+  std::ranges::copy(input_of(2, 32, 70), output.begin());
+  std::ranges::copy(sum_of({0, 1}, 6, 64), output.begin() + 64);
+  EXPECT_EQ(count_wrong(output, expected), 0U);
+}
+
 TEST(CountWrong, CountsEachElementThatIsOneBitOut) {
   std::vector<float> sum = sum_of({0, 1, 2}, long_count);
   for (const std::size_t index : {std::size_t{0}, data_period, long_count - 1})
@@ -90,6 +141,23 @@ TEST(Fill, MakesExactValuesThatAreSmallWholeNumbers) {
   EXPECT_NEAR(std::ranges::max(values), 120, 7);
   fill(values, 1, 63, 0, Data::exact);
   EXPECT_EQ(std::ranges::count(values, 1.0F) + std::ranges::count(values, -1.0F), 1000);
+}
+
+TEST(Fill, MakesExactValuesThatSurviveARoundingAtEachOfSixtyFourRanks) {
+  constexpr std::size_t count = 2000;
+  for (const DataType type : values_of<DataType>()) {
+    for (const Reduce op : {Reduce::sum, Reduce::product}) {
+      std::vector<double> total(count);
+      std::vector<double> next(count);
+      const View view(total.data(), count, type);
+      fill(view, 1, 63, 0, Data::exact);
+      for (int rank = 62; rank >= 0; --rank) {
+        fill({next.data(), count, type}, 1, rank, 0, Data::exact);
+        reduce_in_order(view, std::vector<const void*>{total.data(), next.data()}, op, 1);
+      }
+      EXPECT_EQ(count_wrong(view, {Collective::all_reduce, op, 0, 64, 1, Data::exact}), 0U) << name_of(type);
+    }
+  }
 }
 
 TEST(DataFor, IsExactOnlyWhereAnAlgorithmRoundsOtherwise) {
