@@ -17,7 +17,6 @@
 #include "execute/device/emit.hpp"
 #include "peerloom/error.hpp"
 #include "plan/file/disk.hpp"
-#include "plan/file/format.hpp"
 #include "plan/file/load.hpp"
 #include "plan/limits.hpp"
 #include "plan/show/svg.hpp"
@@ -89,12 +88,7 @@ void write_plan(const PlanArguments& arguments) {
     throw InvalidArgument(fmt::format("{} has no root; leave out --root", name_of(algorithm.collective)));
   }
   const int root = arguments.root.empty() ? 0 : parse_number("--root", arguments.root, 0, ranks - 1);
-  const std::string text = plan::to_json(algorithm.build_on_hosts(ranks, std::min(per_host, ranks), root));
-  if (text.size() > plan::most_file_bytes) {
-    throw InvalidArgument(fmt::format("the plan takes {}, but the limit for a file is {}; use fewer ranks",
-                                      format_bytes(text.size()), format_bytes(plan::most_file_bytes)));
-  }
-  plan::write_file(arguments.output, text);
+  plan::save_plan(algorithm.build_on_hosts(ranks, std::min(per_host, ranks), root), arguments.output);
 }
 
 int verify_file(const std::string& file, bool json) {

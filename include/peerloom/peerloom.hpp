@@ -5,6 +5,8 @@
 #include "peerloom/group.hpp"
 #include "peerloom/id.hpp"
 #include "peerloom/options.hpp"
+#include "peerloom/plan.hpp"
+#include "peerloom/program.hpp"
 #include "peerloom/store.hpp"
 #include "peerloom/symmetric.hpp"
 #include "peerloom/types.hpp"

@@ -1,6 +1,7 @@
 #include "plan/collective.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/names.hpp"
 #include "plan/chunks.hpp"
@@ -47,6 +48,13 @@ std::optional<Chunk> input_under(const Plan& plan, const Chunk& chunk) {
   if (!plan.custom) return input_under(chunk, plan.collective, plan.split);
   const std::optional<int> index = plan.custom->in_place[chunk.rank][chunk.index];
   return index ? std::optional(Chunk{chunk.rank, Buffer::input, *index}) : std::nullopt;
+}
+
+void overlay_from_start(Plan& plan) {
+  if (!plan.custom) return;
+  std::vector<std::optional<int>> under(output_chunks(plan));
+  std::iota(under.begin(), under.begin() + std::min(input_chunks(plan), output_chunks(plan)), 0);
+  plan.custom->in_place.assign(plan.ranks(), under);
 }
 
 Exposure exposure(const Plan& plan, int rank) {

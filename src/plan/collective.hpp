@@ -34,6 +34,8 @@ std::optional<Chunk> input_under(const Plan& plan, const Chunk& chunk);
 inline Chunk storage_of(const Plan& plan, const Chunk& chunk) {
   return input_under(plan, chunk).value_or(chunk);
 }
+/// Gives a custom collective the rule for calls in place by which input and output start at the same address.
+void overlay_from_start(Plan& plan);
 
 /// Which of the caller's buffers peers touch. Those must be symmetric.
 struct Exposure {

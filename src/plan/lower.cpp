@@ -32,42 +32,46 @@ struct Level {
 /// By lane, then by level.
 using Levels = std::vector<std::vector<Level>>;
 
-[[noreturn]] void refuse(const Program& program, const std::string& cause) {
-  throw InvalidArgument(fmt::format("program {} {}", quote(program.name()), cause));
+[[noreturn]] void refuse(const Plan& shape, const std::string& cause) {
+  throw InvalidArgument(fmt::format("program {} {}", quote(shape.name), cause));
 }
 
-void check_numbers(const Program& program, const LoweringOptions& options) {
-  const int most_workers = limits::workers / program.ranks();
+void check_numbers(const Plan& shape, std::span<const Operation> operations, const LoweringOptions& options) {
+  const int most_workers = limits::workers / shape.ranks();
   if (options.workers < 1 || options.workers > most_workers) {
-    refuse(program, fmt::format("takes 1 to {} workers, not {}", most_workers, options.workers));
+    refuse(shape, fmt::format("takes 1 to {} workers, not {}", most_workers, options.workers));
   }
   if (options.depth < 0 || options.depth > limits::rounds) {
-    refuse(program, fmt::format("takes a depth of 0 to {}, not {}", limits::rounds, options.depth));
+    refuse(shape, fmt::format("takes a depth of 0 to {}, not {}", limits::rounds, options.depth));
+  }
+  if (options.protocol != Protocol::signals && options.protocol != Protocol::packets) {
+    refuse(shape, "takes signals or packets as its protocol");
   }
   if (options.threads < 0 || options.threads > limits::threads) {
-    refuse(program, fmt::format("takes 0 to {} threads, not {}", limits::threads, options.threads));
+    refuse(shape, fmt::format("takes 0 to {} threads, not {}", limits::threads, options.threads));
   }
   if (options.replicas < 0 || options.replicas > limits::replicas) {
-    refuse(program, fmt::format("takes 0 to {} replicas, not {}", limits::replicas, options.replicas));
+    refuse(shape, fmt::format("takes 0 to {} replicas, not {}", limits::replicas, options.replicas));
   }
-  for (const Operation& operation : program.operations()) {
+  for (const Operation& operation : operations) {
     if (const int pin = operation.pin.value_or(0); pin < 0 || pin >= options.workers) {
-      refuse(program, fmt::format("pins the write to {} to worker {}, but is lowered for workers 0 to {}",
-                                  describe(operation.step.destinations.front()), pin, options.workers - 1));
+      refuse(shape, fmt::format("pins the write to {} to worker {}, but is lowered for workers 0 to {}",
+                                describe(operation.step.destinations.front()), pin, options.workers - 1));
     }
   }
 }
 
-void check_packets_suit(const Program& program, const LoweringOptions& options) {
+void check_packets_suit(const Plan& shape, std::span<const Operation> operations,
+                        const LoweringOptions& options) {
   if (options.pipelined || options.depth > 1) {
-    refuse(program, "cannot use packets: a plan with packets runs one round, so it has no pipeline or depth");
+    refuse(shape, "cannot use packets: a plan with packets runs one round, so it has no pipeline or depth");
   }
-  for (const auto& [rank, step, pin] : program.operations()) {
+  for (const auto& [rank, step, pin] : operations) {
     for (const auto* chunks : {&step.sources, &step.destinations}) {
       for (const Chunk& chunk : *chunks) {
         if (chunk.rank == rank || !is_callers(chunk.buffer)) continue;
-        refuse(program, fmt::format("cannot use packets: rank {} touches {}; pass the data through scratch",
-                                    rank, describe(chunk)));
+        refuse(shape, fmt::format("cannot use packets: rank {} touches {}; pass the data through scratch",
+                                  rank, describe(chunk)));
       }
     }
   }
@@ -92,7 +96,7 @@ void leave_ranks_to_packets(const Dataflow& flow, Schedule& order) {
 }
 
 /// Schedules the flow, and gives its scratch and packet chunks their last numbers.
-Schedule arrange(const Program& program, const LoweringOptions& options, Dataflow& flow) {
+Schedule arrange(const LoweringOptions& options, Dataflow& flow) {
   const bool packets = options.protocol == Protocol::packets;
   if (packets) push_packets(flow);
   Schedule order = schedule(flow);
@@ -102,8 +106,12 @@ Schedule arrange(const Program& program, const LoweringOptions& options, Dataflo
   }
   const std::int64_t clock_entries = std::int64_t{order.lanes} * order.lanes * order.levels;
   if (clock_entries > limits::clock_entries / 2) {
-    refuse(program,
+    refuse(flow.shape,
            fmt::format("is too large to lower: {} levels among {} workers", order.levels, order.lanes));
+  }
+  if (options.pipelined && order.levels > limits::rounds) {
+    refuse(flow.shape,
+           fmt::format("has {} levels, but a pipeline has at most {}", order.levels, limits::rounds));
   }
   if (!options.reuse_scratch) return order;
   reuse_scratch(flow, order);
@@ -174,18 +182,18 @@ std::vector<Step> list_steps(const Dataflow& flow, Levels& levels, int rank, boo
 
 }  // namespace
 
-Plan lower(const Program& program, const LoweringOptions& options) {
-  check_numbers(program, options);
-  if (options.protocol == Protocol::packets) check_packets_suit(program, options);
+Plan lower(const Plan& shape, std::span<const Operation> operations, const LoweringOptions& options) {
+  check_numbers(shape, operations, options);
+  if (options.protocol == Protocol::packets) check_packets_suit(shape, operations, options);
 
-  Dataflow flow = fuse(program);
+  Dataflow flow = fuse(shape, operations);
   drop_dead_writes(flow);
   flow.workers = options.workers;
   assign_workers(flow);
-  const Schedule order = arrange(program, options, flow);
+  const Schedule order = arrange(options, flow);
   const Synchronization sync = synchronize(order, options.pipelined, options.depth);
   if (options.depth != 0 && sync.depth > options.depth) {
-    refuse(program, fmt::format("needs a depth of {} in a pipeline, not {}", sync.depth, options.depth));
+    refuse(shape, fmt::format("needs a depth of {} in a pipeline, not {}", sync.depth, options.depth));
   }
 
   Levels levels(order.lanes, std::vector<Level>(order.levels));
@@ -194,7 +202,7 @@ Plan lower(const Program& program, const LoweringOptions& options) {
     Level& level = levels[place.lane][place.level];
     (place.local ? level.local_work : level.sends).push_back(&flow.operations[i].step);
   }
-  Plan plan = program.shape();
+  Plan plan = shape;
   plan.workers = flow.workers;
   plan.scratch_chunks = chunks_written(flow, Buffer::scratch);
   plan.packet_chunks = chunks_written(flow, Buffer::packets);
@@ -205,6 +213,10 @@ Plan lower(const Program& program, const LoweringOptions& options) {
   for (int rank = 0; rank < flow.ranks(); ++rank)
     plan.steps[rank] = list_steps(flow, levels, rank, options.pipelined);
   return plan;
+}
+
+Plan lower(const Program& program, const LoweringOptions& options) {
+  return lower(program.shape(), program.operations(), options);
 }
 
 }  // namespace peerloom::plan

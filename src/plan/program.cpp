@@ -59,6 +59,32 @@ std::vector<std::vector<int>> Program::ranks_by_host() const {
   return hosts;
 }
 
+void Program::overlay_from_start() {
+  check_unstarted("rule for calls in place");
+  plan::overlay_from_start(shape_);
+}
+
+void Program::require(Chunk output, std::vector<Chunk> inputs) {
+  if (!shape_.custom) refuse(fmt::format("the result of {} is fixed already", collective_name(shape_)));
+  check_bounds(output);
+  if (output.buffer != Buffer::output) refuse(describe(output) + " is required, but is no output");
+  if (inputs.empty()) refuse(describe(output) + " is required to hold no input");
+  auto& result = shape_.custom->result;
+  const bool is_first = result.empty();
+  if (is_first) result.assign(ranks(), std::vector<std::vector<Chunk>>(output_chunks(shape_)));
+  std::vector<Chunk>& stated = result[output.rank][output.index];
+  if (!stated.empty()) refuse(describe(output) + " is required twice; list all its inputs at once");
+
+  stated = std::move(inputs);
+  std::vector<Finding> faults;
+  verifier::Findings findings(shape_, faults);
+  verifier::check_requirement(shape_, output, findings);
+  if (faults.empty()) return;
+  stated.clear();
+  if (is_first) result.clear();
+  refuse(faults.front().message);
+}
+
 Chunk Program::temporary(int rank) {
   check_bounds(scratch(rank));
   return scratch(rank, scratch_used_[rank]++);
@@ -73,6 +99,7 @@ Chunk Program::slot(int owner, int peer) const {
 }
 
 std::vector<int> Program::peers_of(int rank) const {
+  if (rank < 0 || rank >= ranks()) refuse(fmt::format("ranks are 0 to {}, not {}", ranks() - 1, rank));
   std::vector<int> peers;
   peers.reserve(ranks() - 1);
   for (int distance = 1; distance < ranks(); ++distance) peers.push_back((rank + distance) % ranks());
@@ -128,6 +155,7 @@ Chunk Program::send(Chunk from, int rank) {
 }
 
 Chunk Program::reduce_at(int rank, std::vector<Chunk> terms) {
+  if (terms.empty()) refuse(fmt::format("the reduce at rank {} has no term", rank));
   for (Chunk& term : terms) term = send(term, rank);
   if (terms.size() == 1) return terms.front();
   const Chunk sum = temporary(rank);
@@ -171,9 +199,11 @@ Program::Value Program::read(const Chunk& chunk) {
   check_bounds(chunk);
   const Value value = values_[chunk];
   if (value.contributions > 0) return value;
-  refuse(describe(chunk) + (chunk.buffer == Buffer::input
-                                ? " is read after a call in place would have overwritten it with output"
-                                : " is read before anything is written to it"));
+  refuse(describe(chunk) +
+         (chunk.buffer == Buffer::input
+              ? " is read after a call in place would have overwritten it with output; read it "
+                "first, or state Modes::out_of_place"
+              : " is read before anything is written to it"));
 }
 
 void Program::write(Operation operation, const Value& value) {

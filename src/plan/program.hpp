@@ -38,6 +38,11 @@ class Program {
   /// The ranks of each host that has any, in ascending order.
   std::vector<std::vector<int>> ranks_by_host() const;
 
+  /// Gives a custom collective calls in place, whose input and output start at the same address.
+  void overlay_from_start();
+  /// Adds to a custom collective's result: `output` must end up holding `inputs`, combined.
+  void require(Chunk output, std::vector<Chunk> inputs);
+
   static Chunk input(int rank, int index = 0) { return {rank, Buffer::input, index}; }
   static Chunk output(int rank, int index = 0) { return {rank, Buffer::output, index}; }
   static Chunk scratch(int rank, int index = 0) { return {rank, Buffer::scratch, index}; }
@@ -77,6 +82,10 @@ class Program {
   int split() const { return shape_.split; }
   const std::vector<Operation>& operations() const { return operations_; }
 
+  /// Refuses a chunk that the program cannot name.
+  void check_bounds(const Chunk& chunk) const;
+  [[noreturn]] void refuse(const std::string& cause) const;
+
  private:
   /// What a chunk holds at this point of the program.
   struct Value {
@@ -88,10 +97,8 @@ class Program {
 
   Program(Plan shape, int ranks);
 
-  [[noreturn]] void refuse(const std::string& cause) const;
   void check_unstarted(std::string_view what) const;
   void check_shape() const;
-  void check_bounds(const Chunk& chunk) const;
   Value read(const Chunk& chunk);
   void write(Operation operation, const Value& value);
 

@@ -10,6 +10,8 @@
 
 #include "algorithms/families.hpp"
 #include "peerloom/error.hpp"
+#include "plan/origins.hpp"
+#include "plan/staging.hpp"
 #include "plan/verdicts.hpp"
 
 namespace peerloom::algorithms {
@@ -137,6 +139,37 @@ TEST_P(BuiltIn, IsWhatItsEntrySays) {
   EXPECT_EQ(algorithm().build_on_hosts(5, 2).hosts, (std::vector{0, 0, 1, 1, 2}));
   const plan::Report report = verify(algorithm().build_on_hosts(7, 3));
   EXPECT_EQ(report.rank_order && report.roundings <= 1, algorithm().rank_order);
+}
+
+TEST_P(BuiltIn, CanBeStagedFromEitherMode) {
+  for (const int ranks : {1, 2, 3, 8, 21}) {
+    for (const Modes modes : {Modes::both, Modes::in_place, Modes::out_of_place}) {
+      if (!algorithm().in_place && modes != Modes::out_of_place) continue;
+      Plan plan = algorithm().build_on_hosts(ranks, 4, ranks / 2);
+      plan.modes = modes;
+      ASSERT_TRUE(stages_well(plan)) << ranks << " ranks, " << name_of(modes);
+      EXPECT_EQ(verify(staged(plan)).between_ranks.chunks, verify(plan).between_ranks.chunks);
+      if (modes == Modes::both && !algorithm().needs_symmetric) {
+        EXPECT_TRUE(staged(plan) == plan);
+      }
+    }
+  }
+}
+
+TEST_P(BuiltIn, ReducesEachRanksInputEquallyOften) {
+  for (const int ranks : {1, 2, 7}) {
+    const Plan plan = algorithm().build_on_hosts(ranks, 3, ranks - 1);
+    std::vector<int> counts(ranks);
+    for (const auto& steps : origins(plan)) {
+      for (const auto& sources : steps) {
+        for (int rank = 0; rank < ranks; ++rank) counts[rank] += std::ranges::count(sources, rank);
+      }
+    }
+    // In a one-shot all-reduce, every rank reduces everything.
+    const bool all_do = plan.collective == Collective::all_reduce && plan.name.starts_with("one_shot");
+    EXPECT_THAT(counts,
+                testing::Each(reduces(plan.collective) ? input_chunks(plan) * (all_do ? ranks : 1) : 0));
+  }
 }
 
 TEST_P(Exchange, SynchronisesAsItsNameSays) {

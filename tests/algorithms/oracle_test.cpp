@@ -10,6 +10,7 @@
 #include "algorithms/catalog.hpp"
 #include "algorithms/programs.hpp"
 #include "plan/lower.hpp"
+#include "plan/staging.hpp"
 #include "plan/verdicts.hpp"
 
 namespace peerloom::algorithms {
@@ -147,6 +148,22 @@ TEST(Oracle, NoUnsoundMutantPasses) {
   }
   // Nor may the verifier pass this test by refusing everything.
   EXPECT_GT(accepted, faults[""] * 3 / 4);
+}
+
+TEST(Oracle, SoundMutantsCanBeStaged) {
+  const std::vector<Plan> plans = small_plans();
+  int sound = 0;
+  for (int seed = 0; seed < 20000; ++seed) {
+    Plan original = plans[seed % plans.size()];
+    original.modes = values_of<Modes>().at(seed / plans.size() % 3);
+    const Plan mutant = Mutator(seed).mutate(original);
+    if (mutant == original || !verify(mutant).sound()) continue;
+    ASSERT_TRUE(stages_well(mutant)) << "seed " << seed << ", " << original.name;
+    if (++sound % 16 == 0) {
+      ASSERT_EQ(oracle::find_fault(staged(mutant)), "") << "seed " << seed << ", " << original.name;
+    }
+  }
+  EXPECT_GT(sound, 1000);
 }
 
 }  // namespace

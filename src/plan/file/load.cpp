@@ -1,7 +1,11 @@
 #include "plan/file/load.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "base/text.hpp"
+#include "peerloom/error.hpp"
 #include "plan/file/disk.hpp"
 #include "plan/file/format.hpp"
 #include "plan/file/json.hpp"
@@ -20,6 +24,15 @@ LoadedPlan parse_plan(std::string_view text, const std::string& source) {
 }
 
 LoadedPlan load_plan(const std::string& path) { return parse_plan(read_file(path), path); }
+
+void save_plan(const Plan& plan, const std::string& path) {
+  const std::string text = to_json(plan);
+  if (text.size() > most_file_bytes) {
+    throw InvalidArgument(fmt::format("the plan takes {}, but the limit for a file is {}; use fewer ranks",
+                                      format_bytes(text.size()), format_bytes(most_file_bytes)));
+  }
+  write_file(path, text);
+}
 
 Report verify(const LoadedPlan& loaded) {
   // The importer leaves out what is out of bounds, and what follows from that is no news.

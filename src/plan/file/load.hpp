@@ -20,6 +20,8 @@ struct LoadedPlan {
 /// `source` and the place in it if the text is neither.
 LoadedPlan parse_plan(std::string_view text, const std::string& source);
 LoadedPlan load_plan(const std::string& path);
+/// Writes Peerloom's format. Throws an `InvalidArgument` if no reader would take a file of that size.
+void save_plan(const Plan& plan, const std::string& path);
 
 Report verify(const LoadedPlan& loaded);
 

@@ -71,11 +71,7 @@ void set_collective(Graph& graph, int parts) {
   // With no stated result any chunk may go anywhere, so each is a block and all are equally long.
   plan.custom = {std::string(name), std::max(graph.input_chunks, 1), std::max(graph.output_chunks, 1)};
   plan.split = parts;
-  if (plan.modes != Modes::in_place) return;
-  std::vector<std::optional<int>> under(static_cast<std::size_t>(plan.custom->output_blocks) * plan.split);
-  std::iota(under.begin(),
-            under.begin() + std::min(plan.custom->input_blocks, plan.custom->output_blocks) * plan.split, 0);
-  plan.custom->in_place.assign(ranks, under);
+  if (plan.modes == Modes::in_place) overlay_from_start(plan);
 }
 
 }  // namespace

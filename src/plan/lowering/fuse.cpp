@@ -8,20 +8,18 @@ namespace {
 
 class Fuser {
  public:
-  explicit Fuser(const Program& program) : flow_{program.shape()}, uses_(program.ranks()) {
-    flow_.operations.reserve(program.operations().size());
-  }
+  explicit Fuser(const Plan& shape) : flow_{shape}, uses_(shape.ranks()) {}
 
   void add(const Operation& operation) {
-    const Chunk to = operation.step.destinations.front();
-    int index = operation.step.kind == Step::Kind::copy ? host_for(operation) : none;
+    const Step& step = operation.step;
+    int index = step.kind == Step::Kind::copy && step.destinations.size() == 1 ? host_for(operation) : none;
     if (index == none) {
       index = append(operation);
     } else if (auto& destinations = flow_.operations[index].step.destinations;
-               std::ranges::find(destinations, to) == destinations.end()) {
-      destinations.push_back(to);
+               std::ranges::find(destinations, step.destinations.front()) == destinations.end()) {
+      destinations.push_back(step.destinations.front());
     }
-    uses_[to] = {.last = index, .carriers = {index}};
+    for (const Chunk& to : step.destinations) uses_[to] = {.last = index, .carriers = {index}};
   }
 
   Dataflow finish() { return std::move(flow_); }
@@ -67,9 +65,9 @@ class Fuser {
 
 }  // namespace
 
-Dataflow fuse(const Program& program) {
-  Fuser fuser(program);
-  for (const Operation& operation : program.operations()) fuser.add(operation);
+Dataflow fuse(const Plan& shape, std::span<const Operation> operations) {
+  Fuser fuser(shape);
+  for (const Operation& operation : operations) fuser.add(operation);
   return fuser.finish();
 }
 

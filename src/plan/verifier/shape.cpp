@@ -24,6 +24,14 @@ class ShapeCheck {
     }
   }
 
+  void check_result(const Chunk& output) const {
+    const std::vector<Chunk> inputs = required_in(plan_, output);
+    for (const Chunk& input : inputs) check_pair(output, "must hold", input);
+    if (const auto twice = std::ranges::adjacent_find(inputs); twice != inputs.end()) {
+      refuse(fmt::format("the result of {} lists {} twice", describe(output), describe(*twice)));
+    }
+  }
+
  private:
   void refuse(std::string message) const { findings_.add(Kind::malformed, std::move(message)); }
 
@@ -135,14 +143,6 @@ class ShapeCheck {
     }
   }
 
-  void check_result(const Chunk& output) const {
-    const std::vector<Chunk> inputs = required_in(plan_, output);
-    for (const Chunk& input : inputs) check_pair(output, "must hold", input);
-    if (const auto twice = std::ranges::adjacent_find(inputs); twice != inputs.end()) {
-      refuse(fmt::format("the result of {} lists {} twice", describe(output), describe(*twice)));
-    }
-  }
-
   const Plan& plan_;
   Findings& findings_;
 };
@@ -150,5 +150,9 @@ class ShapeCheck {
 }  // namespace
 
 void check_shape(const Plan& plan, Findings& findings) { ShapeCheck(plan, findings).run(); }
+
+void check_requirement(const Plan& plan, const Chunk& output, Findings& findings) {
+  ShapeCheck(plan, findings).check_result(output);
+}
 
 }  // namespace peerloom::plan::verifier

@@ -8,4 +8,7 @@ namespace peerloom::plan::verifier {
 /// is past the limits before anything is allocated for it.
 void check_shape(const Plan& plan, Findings& findings);
 
+/// Of those checks, the ones on what a custom collective requires of `output`.
+void check_requirement(const Plan& plan, const Chunk& output, Findings& findings);
+
 }  // namespace peerloom::plan::verifier
