@@ -14,7 +14,9 @@ SOURCES = {".cpp", ".hpp", ".h", ".inc", ".cu", ".cuh"}
 PARTS = ("include", "src", "cli", "examples", "tests", "benchmarks")
 
 # The public classes whose bodies are in src/api. The other public headers hold value types.
-API_HEADERS = {f"include/peerloom/{name}.hpp" for name in ("device", "group", "peerloom", "symmetric")}
+API_HEADERS = {
+    f"include/peerloom/{name}.hpp" for name in ("device", "group", "peerloom", "plan", "program", "symmetric")
+}
 CLI_MAY_USE = (
     "cli/",
     "include/",

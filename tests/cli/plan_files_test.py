@@ -54,7 +54,14 @@ class Commands(unittest.TestCase):
 
     def test_a_plan_of_mscclpp_is_told_by_its_content(self) -> None:
         self.assertEqual(findings_in(SAMPLE.with_name("mscclpp.json")), [])
-        self.assertIn("'all_to_all' on 2 ranks", call("show", SAMPLE.with_name("mscclpp.json")).stdout)
+        self.assertIn(": all_to_all on 2 ranks", call("show", SAMPLE.with_name("mscclpp.json")).stdout)
+
+    def test_a_root_goes_into_the_file_and_the_listing(self) -> None:
+        self.assertEqual(call("plan", "gather/staged", "-n", 3, "--root", 2, "-o", self.file).returncode, 0)
+        self.assertEqual(findings_in(self.file), [])
+        self.assertIn("gather on 3 ranks, root 2", call("show", self.file).stdout)
+        self.plan = json.loads(self.file.read_text()) | {"root": 1}
+        self.assertEqual({finding["kind"] for finding in findings_in(self.save())}, {"bounds"})
 
     def test_a_name_that_several_collectives_have_says_which_was_taken(self) -> None:
         result = call("plan", "one_shot_packets", "-n", 2, "-o", self.file)
@@ -65,6 +72,8 @@ class Commands(unittest.TestCase):
         for words, arguments in {
             "all_reduce/one_shot": ["plan", "spiral", "-n", 2, "-o", self.file],
             "1 to 1024": ["plan", "all_reduce/one_shot", "-n", 0, "-o", self.file],
+            "all_reduce has no root": ["plan", "all_reduce/ring", "-n", 2, "--root", 1, "-o", self.file],
+            "from 0 to 2": ["plan", "reduce/tree", "-n", 3, "--root", 3, "-o", self.file],
             f"cannot read {self.file}": ["verify", self.file],
             "line 1, column 1": ["show", ROOT / "dev", "--svg", self.file],
             "0 to 1": ["show", SAMPLE, "--kernel", "--rank", 2],
