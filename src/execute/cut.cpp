@@ -45,4 +45,13 @@ Cut cut_message(const Footprint& plan, std::size_t block_bytes, const Room& room
   return cut;
 }
 
+ChannelCut cut_channels(std::size_t staging_bytes, int ranks, std::size_t most_lanes) {
+  constexpr std::size_t short_slot = 16 << 10;
+  constexpr std::size_t long_slot = 64 << 10;
+  const std::size_t per_slot =
+      staging_bytes / 4 / static_cast<std::size_t>(std::max(ranks - 1, 1)) / channel_depth;
+  const std::size_t lanes = std::clamp<std::size_t>(per_slot / short_slot, 1, most_lanes);
+  return {lanes, std::clamp(round_down(per_slot / lanes, piece_unit), piece_unit, long_slot)};
+}
+
 }  // namespace peerloom::execute

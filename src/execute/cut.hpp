@@ -51,4 +51,16 @@ struct Footprint {
 /// Throws `InvalidArgument` if not even the shortest piece fits, whatever the message.
 Cut cut_message(const Footprint& plan, std::size_t block_bytes, const Room& room);
 
+/// How many slots a channel between two ranks has, in each of its lanes.
+inline constexpr std::size_t channel_depth = 4;
+
+/// A message is dealt out to *lanes*, which work side by side, one slot at a time.
+struct ChannelCut {
+  std::size_t lanes = 1;
+  std::size_t slot_bytes = 0;
+};
+
+/// A rank's channels from all its peers take at most a quarter as much as its staging area.
+ChannelCut cut_channels(std::size_t staging_bytes, int ranks, std::size_t most_lanes);
+
 }  // namespace peerloom::execute

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "backend/device.hpp"
 #include "group/heap.hpp"
@@ -11,17 +12,67 @@
 
 namespace peerloom::execute {
 
+/// Where the blocks of a call with a count per rank start, in bytes. Each list has one more entry, for the
+/// end.
+struct Blocks {
+  std::span<const std::size_t> input;
+  std::span<const std::size_t> output;
+  /// This rank cannot let its peers write into its output.
+  bool needs_staging = true;
+
+  /// The bytes for a peer: an input of one block goes to all.
+  std::size_t to(std::size_t peer) const {
+    return input.size() == 2 ? input[1] : input[peer + 1] - input[peer];
+  }
+  std::size_t from(std::size_t peer) const { return output[peer + 1] - output[peer]; }
+  std::size_t longest() const;
+};
+
 /// One call of a plan, with checked arguments.
 struct Work {
   group::Call call;
   std::byte* input = nullptr;
   std::byte* output = nullptr;
   std::size_t block_bytes = 0;
-  /// Set when the plan touches peers' buffers.
+  /// Set for a buffer that peers touch.
   group::Location input_at{};
   group::Location output_at{};
   std::optional<Stream> stream{};
+  /// Of a pre-multiplied sum: the factor's bits in the type of the sum, unless it is an element in memory.
+  std::uint64_t factor = 0;
+  const void* factor_at = nullptr;
+  /// Takes the place of `block_bytes`.
+  const Blocks* blocks = nullptr;
 };
+
+/// The two plans of a collective with a count per rank. Ranks learn in each call how long the longest block
+/// is, and whether all can run the direct one.
+///
+/// Both have whole blocks for chunks, and move each straight to the rank that needs it, so that every rank
+/// knows the lengths that it handles. The direct one touches only peers' outputs.
+struct UnevenPlans {
+  plan::Plan staged;
+  plan::Plan direct;
+};
+
+/// One end of a message between two ranks.
+struct Message {
+  /// A send or a receive, with its peer.
+  group::Call call;
+  std::byte* data = nullptr;
+  /// Where the peer reaches the data of a send that it is to fetch for itself, or 0.
+  std::uint64_t seen_at = 0;
+
+  int peer() const { return call.root; }
+  bool sends() const { return call.kind == group::Call::Kind::send; }
+  std::size_t bytes() const { return call.count * size_of(call.type); }
+  /// Only messages of one channel wait for each other.
+  bool shares_channel(const Message& other) const {
+    return peer() == other.peer() && sends() == other.sends();
+  }
+};
+
+inline constexpr std::size_t most_messages = 4096;
 
 /// A plan made ready for one rank, type and operation.
 class Routine : public backend::Resource {
@@ -54,6 +105,12 @@ class Executor : public backend::Resource {
  public:
   /// Collective, with the call that needs the routine. It names the type and the operation.
   virtual std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) = 0;
+  virtual std::unique_ptr<Routine> prepare(const UnevenPlans& plans, const group::Call& call) = 0;
+  /// Collective. Makes room for a plan of the user's, or throws an `InvalidArgument` on all ranks.
+  virtual void admit(const plan::Plan& plan) = 0;
+
+  /// Those of a channel stand together, in their order. No message is to this rank itself.
+  virtual void exchange(std::span<const Message> messages, std::optional<Stream> stream) = 0;
 
   virtual void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> stream) = 0;
   virtual void transfer(const Transfer& transfer, std::optional<Stream> stream) = 0;

@@ -67,6 +67,14 @@ struct Contribution {
 
 enum class Presence : std::uint32_t { awaited, present, left };
 
+/// How many messages a rank has asked to send to each peer, and to receive from it.
+struct Ledger {
+  std::array<std::atomic<std::uint64_t>, max_ranks> sent;
+  std::array<std::atomic<std::uint64_t>, max_ranks> received;
+  /// The rank is closing, so the numbers are final.
+  std::atomic<bool> closed;
+};
+
 /// What a rank shows its peers.
 struct Seat {
   /// Held by the rank's watch thread. It is robust, so the kernel marks it when the process dies.
@@ -85,6 +93,7 @@ struct Seat {
   /// Meetings alternate between the two, as no rank can be two meetings ahead of another.
   std::array<Contribution, 2> contributions;
   Failure failure;
+  alignas(line_pair) Ledger ledger;
 };
 
 /// The host memory that all ranks of a group share, whatever their backend. It starts as zeros.

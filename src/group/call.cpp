@@ -10,30 +10,59 @@ namespace {
 
 /// For two calls that differ in nothing else.
 std::string describe_algorithm(const Call& call, const Call& other) {
+  if (const auto added = AddedAlgorithm::of(call.algorithm)) {
+    return fmt::format(" by added algorithm {}{}", added->position,
+                       added->staged ? ", staged since its buffers are plain or lie otherwise" : "");
+  }
   const auto catalog = algorithms::catalog();
-  if (call.algorithm >= catalog.size() || other.algorithm >= catalog.size()) return {};
   const algorithms::Algorithm& algorithm = catalog[call.algorithm];
-  if (algorithm.needs_symmetric == catalog[other.algorithm].needs_symmetric) {
+  if (other.algorithm >= catalog.size() ||
+      algorithm.needs_symmetric == catalog[other.algorithm].needs_symmetric) {
     return fmt::format(" by {}", algorithm.name);
   }
-  return fmt::format(" by {}, for {} buffers", algorithm.name,
-                     algorithm.needs_symmetric ? "symmetric" : "plain");
+  const bool apart = !catalog[other.algorithm].in_place;
+  return fmt::format(" by {}, for {} buffers{}", algorithm.name,
+                     algorithm.needs_symmetric ? "symmetric" : "plain", apart ? " or in place" : "");
+}
+
+std::string describe_collective(const Call& call) {
+  std::string text = fmt::format("{}(count {}, {}", name_of(call.collective), call.count, name_of(call.type));
+  if (reduces(call.collective)) {
+    text += fmt::format(", {}{}", call.kind == Call::Kind::scaled ? "pre-multiplied " : "", name_of(call.op));
+  }
+  return text + (is_rooted(call.collective) ? fmt::format(", root {})", call.root) : ")");
 }
 
 }  // namespace
 
+std::optional<AddedAlgorithm> AddedAlgorithm::of(std::uint16_t number) {
+  if (number < algorithms::catalog().size()) return std::nullopt;
+  const std::size_t past = number - algorithms::catalog().size();
+  return AddedAlgorithm{past / 2, past % 2 != 0};
+}
+
+std::uint16_t AddedAlgorithm::number() const {
+  return static_cast<std::uint16_t>(algorithms::catalog().size() + 2 * position + (staged ? 1 : 0));
+}
+
 std::string describe(const Call& call) {
+  const std::string_view type = name_of(call.type);
   switch (call.kind) {
     case Call::Kind::collective:
-      return fmt::format("{}(count {}, {}{}{})", name_of(call.collective), call.count, name_of(call.type),
-                         reduces(call.collective) ? ", " : "",
-                         reduces(call.collective) ? name_of(call.op) : "");
+    case Call::Kind::scaled: return describe_collective(call);
+    case Call::Kind::uneven: return fmt::format("{}_v({})", name_of(call.collective), type);
+    case Call::Kind::custom: return fmt::format("run(count {}, {}, {})", call.count, type, name_of(call.op));
     case Call::Kind::barrier: return "barrier()";
     case Call::Kind::start: return "start-up";
     case Call::Kind::meet: return "a meeting on the host";
     case Call::Kind::allocate: return fmt::format("allocate({} bytes)", call.count);
     case Call::Kind::rendezvous: return fmt::format("rendezvous({} bytes)", call.count);
     case Call::Kind::split: return "split()";
+    case Call::Kind::add_algorithm: return "add_algorithm()";
+    case Call::Kind::set_default: return "set_default()";
+    case Call::Kind::send: return fmt::format("send(count {}, {}, to rank {})", call.count, type, call.root);
+    case Call::Kind::receive:
+      return fmt::format("receive(count {}, {}, from rank {})", call.count, type, call.root);
     case Call::Kind::none: break;
   }
   return "another call";

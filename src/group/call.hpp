@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/collective.hpp"
@@ -12,7 +13,27 @@ namespace peerloom::group {
 
 /// What all ranks must agree on in one collective call.
 struct Call {
-  enum class Kind : std::uint8_t { none, collective, barrier, start, meet, allocate, rendezvous, split };
+  enum class Kind : std::uint8_t {
+    none,
+    collective,
+    /// A pre-multiplied sum.
+    scaled,
+    /// With a count per rank, which each pair of ranks compares.
+    uneven,
+    /// A collective that its plan defines.
+    custom,
+    barrier,
+    start,
+    meet,
+    allocate,
+    rendezvous,
+    split,
+    add_algorithm,
+    set_default,
+    /// These two are between a pair of ranks, and stay out of the log.
+    send,
+    receive,
+  };
   using Words = std::array<std::uint64_t, 2>;
 
   /// Elements per block, or bytes of memory.
@@ -21,12 +42,25 @@ struct Call {
   Collective collective = Collective::all_reduce;
   DataType type = DataType::uint8;
   Reduce op = Reduce::sum;
-  /// A position in `algorithms::catalog()`.
-  std::uint32_t algorithm = 0;
+  /// Or the peer of a message.
+  std::uint16_t root = 0;
+  /// A position in `algorithms::catalog()`, or past it an `AddedAlgorithm`.
+  std::uint16_t algorithm = 0;
 
   Words words() const { return std::bit_cast<Words>(*this); }
   static Call from(Words words) { return std::bit_cast<Call>(words); }
   bool operator==(const Call&) const = default;
+};
+
+/// How a call names an algorithm that the user has added.
+struct AddedAlgorithm {
+  /// In the order of adding.
+  std::size_t position = 0;
+  /// Whether it goes through scratch, because the buffers do not suit the plan as it is.
+  bool staged = false;
+
+  static std::optional<AddedAlgorithm> of(std::uint16_t number);
+  std::uint16_t number() const;
 };
 
 /// As a user would write it: "all_reduce(count 1024, float32, sum)".

@@ -117,6 +117,12 @@ Failure diagnose_signal(const Member& member, const Awaited& signal, bool overdu
   return overdue ? signal_timed_out(member, signal) : Failure();
 }
 
+Failure diagnose_message(const Member& member, const Call& message, bool overdue) {
+  if (presence_of(member, message.root) == Presence::left)
+    return left_early(member, describe(message), message.root);
+  return overdue ? message_timed_out(member, message) : Failure();
+}
+
 }  // namespace
 
 Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nanoseconds waited) {
@@ -126,6 +132,7 @@ Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nano
     case Awaited::Kind::quiet_device: return diagnose_load(member, overdue);
     case Awaited::Kind::arrival: return diagnose_arrival(member, overdue);
     case Awaited::Kind::signal: return diagnose_signal(member, awaited, overdue);
+    case Awaited::Kind::message: return diagnose_message(member, *awaited.message, overdue);
   }
   return {};
 }
@@ -149,6 +156,30 @@ Failure timed_out(const Member& member, std::string_view where, std::span<const 
 Failure left_early(const Member& member, std::string_view where, int peer) {
   return {Kind::peer_lost,
           fmt::format("rank {} closed the group, but rank {} needs it for {}", peer, member.rank(), where)};
+}
+
+Failure counts_disagree(const Call& call, BlockEnd sender, BlockEnd receiver) {
+  return {Kind::mismatch,
+          fmt::format("ranks disagree: in {}, rank {} has count {} for rank {}, but rank {} expects count {}",
+                      describe(call), sender.rank, sender.bytes / size_of(call.type), receiver.rank,
+                      receiver.rank, receiver.bytes / size_of(call.type))};
+}
+
+Failure message_timed_out(const Member& member, const Call& message) {
+  const bool sends = message.kind == Call::Kind::send;
+  return {
+      Kind::timeout,
+      fmt::format("timed out: rank {} waited {:g} s in {} for rank {} to {}; that rank's latest collective "
+                  "call was {} (PEERLOOM_TIMEOUT sets the limit{})",
+                  member.rank(), timeout_seconds(member), describe(message), message.root,
+                  sends ? "receive" : "send", latest_call(member, message.root),
+                  sends ? ", and two ranks that both send first need send_receive" : "")};
+}
+
+Failure messages_disagree(const Member& member, const Call& receive, Call sent) {
+  sent.kind = Call::Kind::send;
+  sent.root = static_cast<std::uint16_t>(member.rank());
+  return {Kind::mismatch, describe_mismatch(member.rank(), receive, receive.root, sent)};
 }
 
 Failure signal_timed_out(const Member& member, const Awaited& signal) {

@@ -15,6 +15,15 @@ Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nano
 /// The wording that waits on the host and on a device share. `where` describes the call.
 Failure timed_out(const Member& member, std::string_view where, std::span<const int> absent, int peer);
 Failure left_early(const Member& member, std::string_view where, int peer);
+/// In a call with a count per rank, the two ends of one block.
+struct BlockEnd {
+  int rank = 0;
+  std::uint64_t bytes = 0;
+};
+Failure counts_disagree(const Call& call, BlockEnd sender, BlockEnd receiver);
+Failure message_timed_out(const Member& member, const Call& message);
+/// `sent` has the count and type that the peer of `receive` gave.
+Failure messages_disagree(const Member& member, const Call& receive, Call sent);
 Failure signal_timed_out(const Member& member, const Awaited& signal);
 Failure signal_abandoned(const Member& member, const Awaited& signal);
 

@@ -18,6 +18,8 @@ struct Awaited {
     arrival,
     /// A signal from any rank, outside any call.
     signal,
+    /// The other end of a send or a receive.
+    message,
   };
 
   Kind kind = Kind::call;
@@ -26,6 +28,7 @@ struct Awaited {
   /// For a signal: the condition.
   Compare compare = Compare::equal;
   std::uint64_t value = 0;
+  const Call* message = nullptr;
 };
 
 /// One wait on the host: it spins, then yields, then sleeps, and it always ends.

@@ -1,19 +1,41 @@
 #include "execute/cpu/arena.hpp"
 
-#include <tuple>
-
 namespace peerloom::execute::cpu {
+namespace {
 
-Arena::Arena(group::SymmetricHeap& heap, std::size_t staging_bytes)
-    : room_{.scratch_bytes = round_down(staging_bytes / 2, piece_unit),
-            // A chunk's last packet may be part empty.
-            .packet_bytes = std::tuple_size_v<decltype(Half::packets)> * Packet::capacity * 2 / 3,
-            .staged_piece = std::size_t{64} << 10} {
-  const std::size_t half_bytes = sizeof(Half) + room_.scratch_bytes;
-  region_ = heap.allocate_private(2 * half_bytes);
+/// What a packet counts for. A chunk's last one may be part empty.
+constexpr std::size_t usable_payload = Packet::capacity * 2 / 3;
+
+}  // namespace
+
+Arena::Size Arena::Size::of(const plan::Plan& plan) {
+  const Footprint footprint(plan);
+  return {.flags = static_cast<std::size_t>(plan.flags),
+          .packets = round_up(divide_up(footprint.packet_chunks * piece_unit, usable_payload), 2),
+          .scratch_bytes = footprint.scratch_chunks * piece_unit};
+}
+
+bool Arena::Size::covers(const Size& other) const {
+  return flags >= other.flags && packets >= other.packets && scratch_bytes >= other.scratch_bytes;
+}
+
+std::size_t Arena::Size::bytes() const {
+  return max_ranks * sizeof(Header) + flags * sizeof(Flag) + packets * sizeof(Packet) + scratch_bytes;
+}
+
+Arena::Arena(group::SymmetricHeap& heap, const Size& size)
+    : size_(size),
+      room_{.scratch_bytes = size.scratch_bytes,
+            .packet_bytes = size.packets * usable_payload,
+            .staged_piece = std::size_t{64} << 10},
+      region_(heap.allocate_private(2 * size.bytes())) {
   for (std::size_t rank = 0; rank < region_->peers.size(); ++rank) {
     for (std::size_t side = 0; side < 2; ++side) {
-      halves_.at(side).at(rank) = reinterpret_cast<Half*>(region_->peers[rank] + side * half_bytes);
+      Half& half = halves_.at(side).at(rank);
+      half.headers = reinterpret_cast<Header*>(region_->peers[rank] + side * size.bytes());
+      half.flags = reinterpret_cast<Flag*>(half.headers + max_ranks);
+      half.packets = reinterpret_cast<Packet*>(half.flags + size.flags);
+      half.scratch = reinterpret_cast<std::byte*>(half.packets + size.packets);
     }
   }
 }

@@ -20,11 +20,18 @@ inline std::uint64_t tag_of(const group::Call& call, std::uint64_t number) {
   return scramble(words[1]) + (words[0] * 0x9e3779b97f4a7c15 ^ number * 0xd1342543de82ef95);
 }
 
-/// Says that the sender has entered the call, and where the receiver reaches its buffers.
+/// Says that the sender has entered the call, and what else the receiver needs to know of its part in it.
 struct alignas(group::line_pair) Header {
   std::atomic<std::uint64_t> tag;
+  /// Where the receiver reaches the sender's buffers.
   std::byte* input;
   std::byte* output;
+  std::uint64_t factor;
+  // With a count per rank. `output` is then the receiver's block.
+  std::size_t sent_bytes;
+  std::size_t expected_bytes;
+  std::size_t longest;
+  bool needs_staging;
 };
 
 struct alignas(group::line_pair) Flag {
@@ -41,33 +48,45 @@ struct alignas(64) Packet {
   std::atomic<std::uint64_t> tag;
 };
 
-/// Calls alternate between two of these. The scratch follows it.
+/// One rank's memory for a call. Calls alternate between two of these.
 ///
 /// No rank finishes a call before it has heard from every peer. So one that starts call n knows that all
 /// have finished call n - 2, and have left this half.
 struct Half {
-  std::array<Header, max_ranks> headers;
-  std::array<Flag, 512> flags;
-  std::array<Packet, 1024> packets;
-
-  std::byte* scratch() { return reinterpret_cast<std::byte*>(this + 1); }
+  Header* headers = nullptr;
+  Flag* flags = nullptr;
+  Packet* packets = nullptr;
+  std::byte* scratch = nullptr;
 };
 
 /// The memory through which the CPU ranks of a group run plans.
 class Arena {
  public:
-  /// Collective.
-  Arena(group::SymmetricHeap& heap, std::size_t staging_bytes);
+  /// Of one half.
+  struct Size {
+    std::size_t flags = 512;
+    std::size_t packets = 1024;
+    std::size_t scratch_bytes = 0;
 
+    /// The least that runs the plan.
+    static Size of(const plan::Plan& plan);
+    bool covers(const Size& other) const;
+    std::size_t bytes() const;
+  };
+
+  /// Collective.
+  Arena(group::SymmetricHeap& heap, const Size& size);
+
+  const Size& size() const { return size_; }
   const Room& room() const { return room_; }
-  Half& half(int rank, std::uint64_t call_number) const {
-    return *halves_[call_number % 2][static_cast<std::size_t>(rank)];
-  }
+  /// By rank.
+  const Half* halves(std::uint64_t call_number) const { return halves_[call_number % 2].data(); }
 
  private:
+  Size size_;
   Room room_;
   std::shared_ptr<const group::Region> region_;
-  std::array<std::array<Half*, max_ranks>, 2> halves_{};
+  std::array<std::array<Half, max_ranks>, 2> halves_{};
 };
 
 }  // namespace peerloom::execute::cpu

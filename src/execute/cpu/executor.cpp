@@ -1,22 +1,41 @@
 #include "execute/executor.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <atomic>
+#include <list>
 
 #include "backend/cpu/device.hpp"
+#include "base/text.hpp"
+#include "execute/cpu/channels.hpp"
 #include "execute/cpu/routine.hpp"
 #include "group/wait.hpp"
 
 namespace peerloom::execute {
 namespace {
 
+using cpu::Arena;
+
 /// The calling thread does the work, so there is no stream and nothing is ever pending.
 class CpuExecutor final : public Executor {
  public:
   CpuExecutor(group::Member& member, group::SymmetricHeap& heap)
-      : member_(member), arena_(heap, member.settings().staging_bytes.value_or(0)) {}
+      : member_(member), heap_(heap), channels_(member, heap) {
+    const std::size_t staging_bytes = member.settings().staging_bytes.value_or(0);
+    arenas_.emplace_back(heap, Arena::Size{.scratch_bytes = round_down(staging_bytes / 2, piece_unit)});
+  }
 
   std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) override {
-    return cpu::make_routine(member_, arena_, plan, call);
+    return cpu::make_routine(member_, arena_for(plan), plan, call);
+  }
+  std::unique_ptr<Routine> prepare(const UnevenPlans& plans, const group::Call& call) override {
+    return cpu::make_routine(member_, arena_for(plans.staged), plans, call);
+  }
+  void admit(const plan::Plan& plan) override { arena_for(plan); }
+
+  void exchange(std::span<const Message> messages, std::optional<Stream> /*stream*/) override {
+    channels_.exchange(messages);
   }
 
   void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> /*stream*/) override {
@@ -52,8 +71,31 @@ class CpuExecutor final : public Executor {
   void skip_to_call(std::uint32_t number) override { member_.skip_to_call(number); }
 
  private:
+  /// Collective if the plan has more flags or chunks than any before, and so needs a larger arena.
+  const Arena& arena_for(const plan::Plan& plan) {
+    const Arena::Size need = Arena::Size::of(plan);
+    for (const Arena& arena : arenas_) {
+      if (arena.size().covers(need)) return arena;
+    }
+    constexpr std::size_t most_bytes = std::size_t{4} << 20;
+    if (need.bytes() > most_bytes) {
+      throw InvalidArgument(
+          fmt::format("the plan's flags and chunks take {} a rank, and the CPU has room for {}",
+                      format_bytes(need.bytes()), format_bytes(most_bytes)));
+    }
+    // With room for longer pieces, and so that few are ever made.
+    const Arena::Size& last = arenas_.back().size();
+    const auto grown = [&](std::size_t Arena::Size::*part) {
+      return need.*part > last.*part ? 2 * need.*part : last.*part;
+    };
+    return arenas_.emplace_back(heap_, Arena::Size{grown(&Arena::Size::flags), grown(&Arena::Size::packets),
+                                                   grown(&Arena::Size::scratch_bytes)});
+  }
+
   group::Member& member_;
-  cpu::Arena arena_;
+  group::SymmetricHeap& heap_;
+  std::list<Arena> arenas_;
+  cpu::Channels channels_;
 };
 
 }  // namespace

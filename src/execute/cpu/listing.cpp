@@ -4,6 +4,8 @@
 #include <bitset>
 #include <map>
 
+#include "plan/origins.hpp"
+
 namespace peerloom::execute::cpu {
 namespace {
 
@@ -11,8 +13,6 @@ using plan::Buffer;
 using plan::Chunk;
 using plan::Step;
 using Ranks = std::bitset<max_ranks>;
-
-std::size_t index_of(int rank) { return static_cast<std::size_t>(rank); }
 
 /// The peers whose input or output a step touches.
 Ranks touched_by(const Step& step, int rank) {
@@ -69,7 +69,7 @@ Instruction instruction_of(const Step& step, int split) {
                           .completes = step.completes,
                           .stage = static_cast<std::uint32_t>(step.stage),
                           .distance = static_cast<std::uint32_t>(step.distance),
-                          .part = static_cast<std::uint32_t>(step.extent.index % split),
+                          .extent = operand_of(step.extent, split),
                           .flags = step.flags};
   for (const Chunk& chunk : step.sources) instruction.sources.push_back(operand_of(chunk, split));
   for (const Chunk& chunk : step.destinations) {
@@ -79,9 +79,18 @@ Instruction instruction_of(const Step& step, int split) {
   return instruction;
 }
 
+void note_origins(std::vector<Instruction>& instructions, const plan::Plan& plan, int rank) {
+  const auto origins = plan::origins(plan)[index_of(rank)];
+  for (std::size_t at = 0; at < origins.size(); ++at) {
+    for (std::size_t i = 0; i < origins[at].size(); ++i)
+      instructions[at].sources[i].origin = origins[at][i] < 0 ? plan.ranks() : origins[at][i];
+  }
+}
+
 }  // namespace
 
-Listing::Listing(const plan::Plan& plan, int rank) {
+Listing::Listing(const plan::Plan& plan, int rank, group::Call::Kind kind) {
+  const bool heard_all = kind == group::Call::Kind::scaled || kind == group::Call::Kind::uneven;
   // Per stage, since a later stage may come first in the list.
   std::map<int, Ranks> heard;
   for (const Step& step : plan.steps[index_of(rank)]) {
@@ -93,11 +102,12 @@ Listing::Listing(const plan::Plan& plan, int rank) {
     for (int peer = 0; peer < plan.ranks(); ++peer) {
       if (fresh[index_of(peer)]) hear.flags.push_back({.peer = peer});
     }
-    if (fresh.any()) instructions.push_back(std::move(hear));
+    if (fresh.any() && !heard_all) instructions.push_back(std::move(hear));
     last_stage = std::max(last_stage, instruction.stage);
     instructions.push_back(std::move(instruction));
   }
-  for (int step = 1; step < plan.ranks(); ++step) {
+  if (kind == group::Call::Kind::scaled) note_origins(instructions, plan, rank);
+  for (int step = 1; step < plan.ranks() && !heard_all; ++step) {
     const int peer = (rank + step) % plan.ranks();
     if (touches(plan, peer, rank) || !hears_from(plan, peer, rank)) greeted.push_back(peer);
     if (!touches(plan, rank, peer) && !hears_from(plan, rank, peer)) unheard.push_back(peer);

@@ -3,9 +3,12 @@
 #include <cstdint>
 #include <vector>
 
+#include "group/call.hpp"
 #include "plan/plan.hpp"
 
 namespace peerloom::execute::cpu {
+
+inline std::size_t index_of(int rank) { return static_cast<std::size_t>(rank); }
 
 struct Operand {
   plan::Buffer buffer = plan::Buffer::input;
@@ -13,6 +16,8 @@ struct Operand {
   /// For input and output, the block and the part of it. Otherwise 0 and the chunk.
   std::uint32_t block = 0;
   std::uint32_t index = 0;
+  /// In a pre-multiplied sum: the rank whose factor applies, or the number of ranks for none.
+  int origin = 0;
 };
 
 struct Instruction {
@@ -29,8 +34,8 @@ struct Instruction {
   bool completes = false;
   std::uint32_t stage = 0;
   std::uint32_t distance = 0;
-  /// The part of a block whose length a copy or reduce has.
-  std::uint32_t part = 0;
+  /// The input chunk whose length a copy or reduce has.
+  Operand extent{};
   std::vector<Operand> sources{};
   std::vector<Operand> destinations{};
   /// The destinations that are packets, which are not in the list above.
@@ -40,7 +45,9 @@ struct Instruction {
 
 /// One rank's share of a plan as a flat list, with all workers folded into one.
 struct Listing {
-  Listing(const plan::Plan& plan, int rank);
+  /// A pre-multiplied sum and a call with a count per rank hear from all peers before their first step, so
+  /// their listings leave the headers out.
+  Listing(const plan::Plan& plan, int rank, group::Call::Kind kind);
 
   /// The peers that get a header: those that touch this rank's buffers, and those that the plan alone
   /// would never let hear from it.
