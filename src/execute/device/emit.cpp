@@ -13,7 +13,9 @@
 #include "base/names.hpp"
 #include "execute/device/formula.hpp"
 #include "execute/device/packet_order.hpp"
+#include "peerloom/device/detail/layout.hpp"
 #include "plan/collective.hpp"
+#include "plan/origins.hpp"
 
 namespace peerloom::execute {
 namespace {
@@ -50,10 +52,11 @@ int own_turn(const Step& step) {
 
 /// Whether two moves may run at once, even in place, with neither waiting on the other's account.
 bool independent(const Plan& plan, const Step& a, const Step& b) {
-  const auto storage = [&](const Chunk& chunk) { return input_under(plan, chunk).value_or(chunk); };
   const auto clash = [&](const std::vector<Chunk>& written, const std::vector<Chunk>& used) {
     return std::ranges::any_of(written, [&](const Chunk& chunk) {
-      const auto same = [&](const Chunk& other) { return storage(chunk) == storage(other); };
+      const auto same = [&](const Chunk& other) {
+        return storage_of(plan, chunk) == storage_of(plan, other);
+      };
       return std::ranges::any_of(used, same);
     });
   };
@@ -63,20 +66,25 @@ bool independent(const Plan& plan, const Step& a, const Step& b) {
          !clash(a.destinations, b.destinations);
 }
 
+/// What a kernel serves.
+enum class Form : std::uint8_t { usual, scaled, uneven };
+
 /// Writes the steps of a set of ranks as one text. `fits` turns false if they have none in common.
 class Writer {
  public:
-  Writer(const Plan& plan, std::vector<int> ranks) : plan_(plan), ranks_(std::move(ranks)) {
+  Writer(const Plan& plan, Form form, std::vector<int> ranks)
+      : plan_(plan), form_(form), ranks_(std::move(ranks)) {
+    if (form == Form::scaled) origins_ = plan::origins(plan);
     for (const int rank : ranks_)
       fits_ = fits_ && std::ranges::equal(steps(rank), steps(ranks_.front()), same_shape);
   }
 
-  std::optional<std::string> body() {
+  std::optional<std::string> body(const std::string& indent) {
     std::string text;
     for (int worker = 0; fits_ && worker < plan_.workers; ++worker) {
-      text += plan_.workers == 1
-                  ? loop(worker, "  ")
-                  : fmt::format("  if (w.index() == {}) {{\n{}  }}\n", worker, loop(worker, "    "));
+      text += plan_.workers == 1 ? loop(worker, indent)
+                                 : fmt::format("{0}if (w.index() == {1}) {{\n{2}{0}}}\n", indent, worker,
+                                               loop(worker, indent + "  "));
     }
     return fits_ ? std::optional(text) : std::nullopt;
   }
@@ -121,7 +129,9 @@ class Writer {
       return same_shape(shape, next) &&
              std::ranges::all_of(batch, [&](const Step& step) { return independent(plan_, step, next); });
     };
-    while (plan::moves_data(shape) && first + count < shapes().size() &&
+    // Each plain move takes a warp at least.
+    const auto warps = static_cast<std::size_t>(threads_for(plan_) / device::warp_threads);
+    while (plan::moves_data(shape) && first + count < shapes().size() && count < warps &&
            (count + 1) * shape.sources.size() <= most_sources_at_once && std::ranges::all_of(ranks_, joins)) {
       ++count;
     }
@@ -149,26 +159,43 @@ class Writer {
     const bool apart =
         std::ranges::all_of(ranks_, [&](int rank) { return turn(rank) >= 0; }) &&
         std::ranges::any_of(ranks_, [&](int rank) { return turn(rank) != turn(ranks_.front()); });
-    const auto list = [&](std::vector<Chunk> Step::*side, bool skip_own) {
+    const auto list = [&](std::size_t count, const auto& text_of) {
       std::vector<std::string> texts;
-      for (std::size_t i = 0; i < (shapes()[at].*side).size(); ++i) {
-        texts.push_back(place([&](int rank) {
-          const bool skipped = skip_own && turn(rank) == static_cast<int>(i);
-          return skipped ? nullptr : &(steps(rank)[at].*side)[i];
-        }));
-      }
-      return fmt::format("{{{}}}", fmt::join(texts, texts.size() > 2 ? ",\n" + indent : ", "));
+      for (std::size_t i = 0; i < count; ++i) texts.push_back(text_of(static_cast<int>(i)));
+      return fmt::format("{{{}}}", fmt::join(texts, count > 2 ? ",\n" + indent : ", "));
+    };
+    const auto others = [&](int i) {
+      return source(at, [&](int rank) { return apart && turn(rank) == i ? -1 : i; });
+    };
+    const auto destination = [&](int i) {
+      return place([&](int rank) { return &steps(rank)[at].destinations[i]; });
+    };
+    const auto extent = [&](int Chunk::*member) {
+      return number([&](int rank) { return steps(rank)[at].extent.*member; });
     };
 
-    std::vector fields{
-        list(&Step::sources, apart), list(&Step::destinations, false),
-        fmt::format("w.bytes({})", number([&](int rank) { return steps(rank)[at].extent.index; }))};
+    std::vector fields{list(shapes()[at].sources.size(), others),
+                       list(shapes()[at].destinations.size(), destination),
+                       fmt::format("w.bytes({}{})", form_ == Form::uneven ? extent(&Chunk::rank) + ", " : "",
+                                   extent(&Chunk::index))};
     if (apart) {
-      fields.push_back(
-          place([&](int rank) { return &steps(rank)[at].sources[static_cast<std::size_t>(turn(rank))]; }));
+      fields.push_back(source(at, turn));
       fields.push_back(number(turn));
     }
     return fields;
+  }
+
+  /// `position_of` is -1 for a rank to which the source does not matter.
+  std::string source(std::size_t at, const std::function<int(int)>& position_of) {
+    std::string text = place([&](int rank) {
+      return position_of(rank) < 0 ? nullptr : &steps(rank)[at].sources[position_of(rank)];
+    });
+    if (form_ != Form::scaled || shapes()[at].kind != Step::Kind::reduce) return text;
+    return fmt::format("w.times({}, {})", text, number([&](int rank) -> std::optional<int> {
+                         if (position_of(rank) < 0) return std::nullopt;
+                         const int origin = origins_[rank][at][position_of(rank)];
+                         return origin < 0 ? plan_.ranks() : origin;
+                       }));
   }
 
   std::string flags(std::size_t at, const std::string& indent) {
@@ -217,7 +244,9 @@ class Writer {
   }
 
   const Plan& plan_;
+  Form form_;
   std::vector<int> ranks_;
+  std::vector<std::vector<std::vector<int>>> origins_;
   bool fits_ = true;
 };
 
@@ -243,7 +272,8 @@ struct Plan {{
   static constexpr int ranks = {ranks}, workers = {workers}, split = {split};
   static constexpr int scratch_chunks = {scratch}, depth = {depth}, flags = {flags};
   static constexpr int packet_chunks = {packets};
-  static constexpr bool direct = {direct};
+  static constexpr int input_blocks = {input_blocks};
+  static constexpr bool direct = {direct}, uneven = {uneven};
 }};
 
 PEERLOOM_KERNEL({threads})
@@ -254,37 +284,59 @@ void {name}(PEERLOOM_PARAMETER Worker<Plan>::Parameter parameter) {{
 }}
 )";
 
+/// The steps of `rank`, in a text that serves as many ranks as it can.
+std::string body_of(const Plan& plan, Form form, int rank, const std::string& indent = "  ") {
+  std::vector<int> ranks(plan.steps.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  auto body = Writer(plan, form, ranks).body(indent);
+  if (!body && rank != plan.root) {
+    std::erase(ranks, plan.root);
+    body = Writer(plan, form, ranks).body(indent);
+  }
+  return body ? *body : Writer(plan, form, {rank}).body(indent).value_or("");
+}
+
+std::string kernel_of(const Plan& plan, Form form, DataType type, Reduce op, const std::string& body) {
+  using fmt::arg;
+  const bool average = op == Reduce::average;
+  const plan::Exposure exposed = plan::exposure(plan);
+  return fmt::format(frame, arg("type", name_of(kernel_type(plan, type))),
+                     arg("op", form == Form::scaled ? "scaled_sum" : name_of(average ? Reduce::sum : op)),
+                     arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()),
+                     arg("workers", plan.workers), arg("split", plan.split),
+                     arg("scratch", plan.scratch_chunks), arg("depth", plan.depth), arg("flags", plan.flags),
+                     arg("packets", plan.packet_chunks), arg("input_blocks", input_blocks(plan)),
+                     arg("direct", exposed.input || exposed.output || form == Form::uneven),
+                     arg("uneven", form == Form::uneven),
+                     arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
+                     arg("name", plan_kernel_name), arg("body", body));
+}
+
 }  // namespace
 
-bool is_direct(const Plan& plan) {
-  for (int rank = 0; rank < plan.ranks(); ++rank) {
-    const auto peers = [rank](const Chunk& chunk) {
-      return plan::is_callers(chunk.buffer) && chunk.rank != rank;
-    };
-    for (const Step& step : plan.steps[static_cast<std::size_t>(rank)]) {
-      if (std::ranges::any_of(step.sources, peers) || std::ranges::any_of(step.destinations, peers))
-        return true;
-    }
-  }
-  return false;
+int threads_for(const Plan& plan) {
+  constexpr int warp = device::warp_threads;
+  const int most = plan.packet_chunks != 0 ? device::most_packet_threads : device::most_threads;
+  // One thread serves each peer's header, and each flag of a wait.
+  constexpr int least = std::max<int>(device::most_ranks, most_flags_at_once);
+  return plan.threads == 0 ? most : std::clamp((plan.threads + warp - 1) / warp * warp, least, most);
 }
 
 std::string emit_kernel(const Plan& given, int rank, DataType type, Reduce op) {
   const Plan plan = with_packets_by_sender(given);
-  std::vector<int> everyone(plan.steps.size());
-  std::iota(everyone.begin(), everyone.end(), 0);
-  auto body = Writer(plan, everyone).body();
-  if (!body) body = Writer(plan, {rank}).body();
+  return kernel_of(plan, Form::usual, type, op, body_of(plan, Form::usual, rank));
+}
 
-  using fmt::arg;
-  const bool average = op == Reduce::average;
-  return fmt::format(
-      frame, arg("type", name_of(kernel_type(plan, type))), arg("op", name_of(average ? Reduce::sum : op)),
-      arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()), arg("workers", plan.workers),
-      arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
-      arg("flags", plan.flags), arg("packets", plan.packet_chunks), arg("direct", is_direct(plan)),
-      arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
-      arg("name", plan_kernel_name), arg("body", body.value_or("")));
+std::string emit_scaled_kernel(const Plan& given, int rank, DataType type) {
+  const Plan plan = with_packets_by_sender(given);
+  return kernel_of(plan, Form::scaled, type, Reduce::sum, body_of(plan, Form::scaled, rank));
+}
+
+std::string emit_uneven_kernel(const Plan& staged, const Plan& direct, int rank, DataType type) {
+  return kernel_of(
+      staged, Form::uneven, type, Reduce::sum,
+      fmt::format("  if (w.staged()) {{\n{}  }} else {{\n{}  }}\n",
+                  body_of(staged, Form::uneven, rank, "    "), body_of(direct, Form::uneven, rank, "    ")));
 }
 
 }  // namespace peerloom::execute

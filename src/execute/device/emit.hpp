@@ -9,17 +9,23 @@ namespace peerloom::execute {
 
 inline constexpr const char* plan_kernel_name = "run_plan";
 
-/// The one kernel that is not generated.
+/// The two kernels that are not generated.
 inline constexpr const char* transfer_source = "#include \"peerloom/device/detail/transfer.hpp\"\n";
 inline constexpr const char* transfer_kernel_name = "run_transfer";
+inline constexpr const char* exchange_source = "#include \"peerloom/device/detail/exchange.hpp\"\n";
+inline constexpr const char* exchange_kernel_name = "run_exchange";
 
-/// Whether any rank touches a peer's input or output.
-bool is_direct(const plan::Plan& plan);
+/// The threads of a worker: what the plan asks for, in whole warps and as far as its kernel can.
+int threads_for(const plan::Plan& plan);
 
 /// The source of a kernel that runs one rank's share of the plan, for a message of any size.
 ///
 /// Where the ranks' steps differ only in numbers that follow from the rank, all ranks get the same source,
-/// and so ranks in one process compile and load it once.
+/// or all but the root, and so it is compiled once.
 std::string emit_kernel(const plan::Plan& plan, int rank, DataType type, Reduce op);
+/// For a pre-multiplied sum.
+std::string emit_scaled_kernel(const plan::Plan& plan, int rank, DataType type);
+/// For a call with a count per rank, which takes one of two plans. `staged` has the flags of both.
+std::string emit_uneven_kernel(const plan::Plan& staged, const plan::Plan& direct, int rank, DataType type);
 
 }  // namespace peerloom::execute

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/arithmetic.hpp"
+#include "execute/device/channels.hpp"
 #include "execute/device/emit.hpp"
 #include "execute/device/routine.hpp"
 
@@ -34,10 +35,19 @@ class DeviceExecutor final : public Executor {
       : station_(member, heap, accelerator, own_stream),
         own_stream_(own_stream),
         transfer_kernel_(
-            station_.load(transfer_source, transfer_kernel_name, {.kind = group::Call::Kind::start})) {}
+            station_.load(transfer_source, transfer_kernel_name, {.kind = group::Call::Kind::start})),
+        channels_(station_, heap) {}
 
   std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) override {
     return make_device_routine(station_, plan, call);
+  }
+  std::unique_ptr<Routine> prepare(const UnevenPlans& plans, const group::Call& call) override {
+    return make_device_routine(station_, plans, call);
+  }
+  void admit(const plan::Plan& plan) override { check_fit(station_, plan); }
+
+  void exchange(std::span<const Message> messages, std::optional<Stream> stream) override {
+    channels_.exchange(messages, stream);
   }
 
   void copy(void* to, const void* from, std::size_t bytes, std::optional<Stream> given) override {
@@ -119,6 +129,7 @@ class DeviceExecutor final : public Executor {
   Station station_;
   Stream own_stream_;
   backend::Kernel transfer_kernel_;
+  DeviceChannels channels_;
 };
 
 }  // namespace

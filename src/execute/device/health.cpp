@@ -20,12 +20,23 @@ Failure explain(const group::Member& member, const Fault& fault) {
   for (int peer = 0; peer < member.size(); ++peer) {
     if ((fault.absent >> peer & 1) != 0) absent.push_back(peer);
   }
+  const group::BlockEnd own{member.rank(), fault.peers_call[0]};
+  const group::BlockEnd peers{fault.peer, fault.peers_call[1]};
+  const bool message = call.kind == group::Call::Kind::send || call.kind == group::Call::Kind::receive;
   switch (fault.kind) {
+    case Fault::sent_count: return counts_disagree(call, own, peers);
+    case Fault::expected_count: return counts_disagree(call, peers, own);
     case Fault::mismatch:
+      if (message) {
+        return messages_disagree(
+            member, call, {.count = fault.peers_call[0], .type = static_cast<DataType>(fault.peers_call[1])});
+      }
       return {Failure::Kind::mismatch,
               describe_mismatch(member.rank(), call, fault.peer,
                                 group::Call::from({fault.peers_call[0], fault.peers_call[1]}))};
-    case Fault::timeout: return timed_out(member, describe(call) + " on its device", absent, fault.peer);
+    case Fault::timeout:
+      if (message) return message_timed_out(member, call);
+      return timed_out(member, describe(call) + " on its device", absent, fault.peer);
     case Fault::left: return left_early(member, describe(call), fault.peer);
     case Fault::signal_timeout: return signal_timed_out(member, signal);
     case Fault::signal_abandoned: return signal_abandoned(member, signal);

@@ -25,9 +25,13 @@ class Call {
     if (greeted() != 0) return;
     const u64 word = fetch_or(counter(block_index()), arena::running);
     if ((word & arena::running) != 0 || static_cast<u32>(word) == number_) [[unlikely]] {
-      report_call(launch_, Fault::overlap, -1);
-      given_up_ = true;
+      fail(Fault::overlap, -1);
     }
+  }
+
+  PEERLOOM_INLINE void fail(Fault::Kind kind, int peer, u64 first = 0, u64 second = 0) {
+    report_call(launch_, kind, peer, 0, first, second);
+    given_up_ = true;
   }
 
   PEERLOOM_INLINE u32 call() const { return number_; }

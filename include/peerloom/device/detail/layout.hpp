@@ -33,7 +33,7 @@ inline constexpr u64 fault_claim = counters + 8ULL * most_blocks;
 inline constexpr u64 scrub_count = fault_claim + 8;
 inline constexpr u64 halves = 16384;
 
-/// A header is four packets: the two words that describe the call, and the sender's input and output.
+/// A header is up to eight packets. The first two describe the call; `Greetings` has the rest.
 inline constexpr u64 header_bytes = 128;
 inline constexpr u64 flags = header_bytes * most_ranks;
 inline constexpr u64 flag_count = 32768;
@@ -47,7 +47,19 @@ inline constexpr u64 scratch = halves + 2ULL * half_bytes;
 
 /// Why a kernel gave up.
 struct Fault {
-  enum Kind : u32 { none, mismatch, timeout, left, overlap, signal_timeout, signal_abandoned };
+  enum Kind : u32 {
+    none,
+    mismatch,
+    /// With a count per rank: `peers_call` has this rank's bytes and the peer's, for a block that this rank
+    /// sends or expects.
+    sent_count,
+    expected_count,
+    timeout,
+    left,
+    overlap,
+    signal_timeout,
+    signal_abandoned,
+  };
 
   Kind kind;
   int peer;
@@ -90,6 +102,11 @@ struct Launch {
   u64 begin;
   /// Of one half.
   u64 scratch_bytes;
+  /// Of a pre-multiplied sum: the factor's bits, unless it is an element in memory.
+  u64 factor;
+  const char* factor_at;
+  /// With a count per rank, this is the longest piece that the scratch holds, and `rounds` is 0 if peers may
+  /// write into this rank's output.
   u32 piece;
   u32 rounds;
   /// The most blocks that any launch of this group has.
@@ -97,7 +114,8 @@ struct Launch {
 };
 
 /// After the launch come every rank's arena and, for a plan that touches peers' buffers, where each
-/// peer reaches this rank's input, and then its output.
+/// peer reaches this rank's input, and then its output. With a count per rank there follow where each block
+/// of this rank's output starts and the last one ends, and the same for its input.
 template <int Addresses>
 struct Arguments {
   Launch launch;
@@ -123,6 +141,71 @@ struct Transfer {
   /// The outcomes that end a wait, and the `Compare` that stands for them, for a fault's message.
   u32 accepted;
   u32 compare;
+};
+
+/// One end of a message between two ranks.
+struct Message {
+  /// The two words that describe the send or receive. The first is its count.
+  u64 call[2];
+  char* data;
+  /// Where the peer reaches the data of a send that it is to fetch for itself.
+  char* seen_at;
+  /// The next message of the same channel, or 0.
+  unsigned short next;
+  unsigned char peer;
+  unsigned char type;
+  unsigned char element_bytes;
+  bool sends;
+};
+
+/// Byte offsets in the memory of a rank's channels. Each lane, which is a block, has a *port* for each peer.
+namespace channels {
+
+inline constexpr u32 depth = 4;
+/// The most that can be open at once.
+inline constexpr int most = 2 * most_ranks;
+inline constexpr int most_messages = 4096;
+
+/// One word per lane.
+inline constexpr u64 running = 0;
+/// The messages that one launch has no room for.
+inline constexpr u64 stash = 8ULL * most_blocks;
+inline constexpr u64 ports = stash + sizeof(Message) * most_messages;
+
+/// What the sender says of a slot that it has filled.
+struct Envelope {
+  /// How many slots it has filled, with this one. Stored last.
+  u64 number;
+  u64 count;
+  u64 type;
+  char* address;
+};
+
+/// Its slots follow it. All numbers count slots.
+struct alignas(128) Port {
+  Envelope envelopes[depth];
+  /// Written by the peer: how many of this rank's it has emptied.
+  u64 freed;
+  alignas(128) u64 sent;
+  u64 received;
+};
+
+}  // namespace channels
+
+/// Sends and receives. Message i is `messages[i - first]`, or in the stash if it comes before `first`.
+struct Exchange {
+  static constexpr int capacity = 16;
+
+  Identity self;
+  u32 first;
+  u32 count;
+  /// So many messages, from 0, each begin a channel. With none, the launch only adds to the stash.
+  u32 heads;
+  u32 lanes;
+  u32 slot_bytes;
+  Message messages[capacity];
+  /// Every rank's channels.
+  char* memory[most_ranks];
 };
 
 }  // namespace peerloom::device

@@ -10,6 +10,8 @@ namespace peerloom::device {
 struct Place {
   char* at;
   bool packed = false;
+  /// For a source of a pre-multiplied sum.
+  u64 factor = 0;
 };
 
 template <int Sources, int Destinations>
@@ -54,7 +56,8 @@ PEERLOOM_INLINE void move_units(const Move<S, D>& move, u32 offset, u32 stride) 
 #pragma unroll
     for (int k = 0; k < Depth; ++k) {
 #pragma unroll
-      for (int s = first; s < first + batch && s < S; ++s) total.take(units[k][s - first], s == 0);
+      for (int s = first; s < first + batch && s < S; ++s)
+        total.take(units[k][s - first], s == 0, move.from[s].factor);
       results[k] = total.result();
     }
   }
@@ -104,6 +107,17 @@ PEERLOOM_INLINE void move_plain(const Move<S, D>& move, Share share) {
   for (int side = 0; side < 2; ++side) {
     move_range<Action, typename Action::Element::Bits>(move, side == 0 ? 0 : end,
                                                        side == 0 ? begin : move.bytes, share);
+  }
+}
+
+/// Copies bytes of any type with the whole block.
+PEERLOOM_INLINE void copy_bytes(char* to, char* from, u32 bytes) {
+  const Move<1, 1> move{{{from}}, {{to}}, bytes};
+  const Share share{thread_index(), thread_count()};
+  if ((low_bits(from) | low_bits(to) | bytes) % sizeof(u32) == 0) {
+    move_plain<Action<uint32, Op::copy>>(move, share);
+  } else {
+    move_plain<Action<uint8, Op::copy>>(move, share);
   }
 }
 

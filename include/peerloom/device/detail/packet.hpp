@@ -117,7 +117,9 @@ PEERLOOM_INLINE void move_packets(const Move<S, D> (&moves)[Count], Waiter& wait
       for (int i = 0; i < Count; ++i) {
 #pragma unroll
         for (int s = first; s < first + batch && s < S; ++s) {
-          totals[i].take(s == moves[i].own_turn ? own[i] : payloads[i][s - first], s == 0);
+          const bool is_own = s == moves[i].own_turn;
+          totals[i].take(is_own ? own[i] : payloads[i][s - first], s == 0,
+                         is_own ? moves[i].own.factor : moves[i].from[s].factor);
         }
       }
     }

@@ -8,16 +8,9 @@ namespace peerloom::device {
 
 PEERLOOM_INLINE void copy_bytes(const Transfer& transfer) {
   constexpr u64 piece = Transfer::piece;
-  const Share share{thread_index(), thread_count()};
   for (u64 offset = block_index() * piece; offset < transfer.bytes; offset += block_count() * piece) {
     const u64 left = transfer.bytes - offset;
-    const Move<1, 1> move{
-        {{transfer.from + offset}}, {{transfer.to + offset}}, static_cast<u32>(left < piece ? left : piece)};
-    if ((low_bits(transfer.from) | low_bits(transfer.to) | move.bytes) % sizeof(u32) == 0) {
-      move_plain<Action<uint32, Op::copy>>(move, share);
-    } else {
-      move_plain<Action<uint8, Op::copy>>(move, share);
-    }
+    copy_bytes(transfer.to + offset, transfer.from + offset, static_cast<u32>(left < piece ? left : piece));
   }
 }
 
@@ -42,9 +35,7 @@ PEERLOOM_INLINE void wait_signal(const Transfer& transfer) {
                   {}});
     return true;
   });
-  // Keeps later collectives from passing on the data that never came.
-  for (int block = 0; !came && block < most_blocks; ++block)
-    fetch_or(arena_word(self, arena::counters) + block, arena::given_up);
+  if (!came) stop_later_calls(self);
 }
 
 /// A launch that signals has one block.

@@ -42,6 +42,12 @@ PEERLOOM_INLINE bool has_failed(const Identity& self) {
   return true;
 }
 
+/// Keeps later collectives from passing on data that never came.
+PEERLOOM_INLINE void stop_later_calls(const Identity& self) {
+  for (int block = 0; block < most_blocks; ++block)
+    fetch_or(arena_word(self, arena::counters) + block, arena::given_up);
+}
+
 PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since) {
   // Signed, since the driver may set the clock back.
   return static_cast<long long>(now_ns() - since) >=

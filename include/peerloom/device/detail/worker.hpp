@@ -1,6 +1,6 @@
 #pragma once
 
-#include "peerloom/device/detail/call.hpp"
+#include "peerloom/device/detail/greetings.hpp"
 
 namespace peerloom::device {
 
@@ -14,62 +14,85 @@ struct Flag {
 template <class Plan>
 class Worker {
   using Element = typename Plan::Element;
+  using Greeter = Greetings<Plan>;
+  using Signed = long long;
   static constexpr bool uses_packets = Plan::packet_chunks != 0;
 
  public:
-  using Parameter = Arguments<Plan::ranks*(Plan::direct ? 3 : 1)>;
+  using Parameter = typename Greeter::Parameter;
 
   PEERLOOM_INLINE explicit Worker(const Parameter& parameter)
-      : launch_(parameter.launch), addresses_(parameter.addresses), call_(parameter.launch) {
+      : launch_(parameter.launch),
+        addresses_(parameter.addresses),
+        call_(parameter.launch),
+        greetings_(parameter),
+        piece_(launch_.piece),
+        rounds_(launch_.rounds) {
     at(0, 0);
-    if (is_greeter() && block_index() == 0) greet(Call::greeted());
+    if (is_greeter() && block_index() == 0) greetings_.send(call_, Call::greeted());
     call_.claim();
-    if constexpr (Plan::direct) learn_addresses(Call::greeted());
-    if constexpr (Plan::direct || !uses_packets) call_.join();
+    if (Greeter::come_first && Call::greeted() < Plan::ranks) greetings_.receive(call_, Call::greeted());
+    if constexpr (Greeter::come_first || !uses_packets) call_.join();
+    if constexpr (Plan::uneven) cut();
   }
 
   /// Every thread calls this last.
   PEERLOOM_INLINE void finish() {
-    if (!Plan::direct && is_greeter() && block_index() == 0) {
-      u64 header[2];
-      call_.receive_header(Call::greeted(), header);
-    }
+    if (!Greeter::come_first && is_greeter() && block_index() == 0)
+      greetings_.receive(call_, Call::greeted());
     call_.finish();
   }
+
+  /// With a count per rank: which of its two plans the call takes.
+  PEERLOOM_INLINE bool staged() const { return staged_; }
 
   PEERLOOM_INLINE u32 rank() const { return launch_.self.rank; }
   PEERLOOM_INLINE int index() const { return static_cast<int>(block_index() % Plan::workers); }
 
   /// Whether a pipeline whose last step lags by `lag` has an iteration `t`.
-  PEERLOOM_INLINE bool goes_on(u32 t, u32 lag) const { return t < launch_.rounds + lag && !call_.given_up(); }
+  PEERLOOM_INLINE bool goes_on(u32 t, u32 lag) const { return t < rounds_ + lag && !call_.given_up(); }
 
   /// Turns to the round that a stage works on in iteration `t`, if there is one.
   PEERLOOM_INLINE bool at(u32 t, u32 stage) {
     round_ = t - stage;
-    offset_ = launch_.begin + (u64{round_} * replicas() + replica()) * launch_.piece;
-    return round_ < launch_.rounds;
+    offset_ = launch_.begin + (u64{round_} * replicas() + replica()) * piece_;
+    return round_ < rounds_;
   }
 
   // This round's piece of a chunk.
 
-  PEERLOOM_INLINE Place input(u32 chunk) const { return within(launch_.input, chunk); }
-  PEERLOOM_INLINE Place output(u32 chunk) const { return within(launch_.output, chunk); }
-  PEERLOOM_INLINE Place input(u32 peer, u32 chunk) const { return within(buffers()[peer], chunk); }
+  PEERLOOM_INLINE Place input(u32 chunk) const {
+    return within(Plan::uneven ? greetings_.input_block(chunk) : launch_.input, chunk);
+  }
+  PEERLOOM_INLINE Place output(u32 chunk) const {
+    return within(Plan::uneven ? greetings_.output_block(chunk) : launch_.output, chunk);
+  }
+  PEERLOOM_INLINE Place input(u32 peer, u32 chunk) const {
+    return within(Greeter::heard().inputs[peer], chunk);
+  }
   PEERLOOM_INLINE Place output(u32 peer, u32 chunk) const {
-    return within(buffers()[Plan::ranks + peer], chunk);
+    return within(Greeter::heard().outputs[peer], chunk);
   }
   PEERLOOM_INLINE Place scratch(u32 chunk) const { return scratch_in(launch_.self.arena, chunk); }
   PEERLOOM_INLINE Place scratch(u32 peer, u32 chunk) const { return scratch_in(addresses_[peer], chunk); }
   PEERLOOM_INLINE Place packets(u32 chunk) const { return packets_in(launch_.self.arena, chunk); }
   PEERLOOM_INLINE Place packets(u32 peer, u32 chunk) const { return packets_in(addresses_[peer], chunk); }
 
+  /// A source of a pre-multiplied sum that holds the input of `origin`, or of no one rank if that is `ranks`.
+  static PEERLOOM_INLINE Place times(Place place, u32 origin) {
+    place.factor = Greeter::heard().factors[origin < Plan::ranks ? origin : Plan::ranks];
+    return place;
+  }
+
   /// The length of this round's piece of an input chunk.
   PEERLOOM_INLINE u32 bytes(u32 chunk) const {
-    using Signed = long long;
     const auto rest = static_cast<Signed>(launch_.block_bytes - part(chunk) * launch_.chunk_bytes);
     const auto whole = static_cast<Signed>(launch_.chunk_bytes);
-    const Signed left = (Plan::split == 1 || rest < whole ? rest : whole) - static_cast<Signed>(offset_);
-    return left <= 0 ? 0 : left < launch_.piece ? static_cast<u32>(left) : launch_.piece;
+    return piece_of(Plan::split == 1 || rest < whole ? rest : whole);
+  }
+  /// The same with a count per rank, where a peer's chunk is the one that it has for this rank.
+  PEERLOOM_INLINE u32 bytes(u32 owner, u32 chunk) const {
+    return piece_of(owner == rank() ? greetings_.bytes_to(chunk) : greetings_.bytes_from(owner));
   }
 
   // Steps. Moves that are given together are independent.
@@ -93,7 +116,7 @@ class Worker {
   PEERLOOM_INLINE void signal(const Flag (&flags)[Count], u32 distance = 0) {
     // Plain moves end in a barrier already.
     if constexpr (uses_packets) call_.join();
-    if (call_.given_up() || round_ + distance >= launch_.rounds || thread_index() >= Count) return;
+    if (call_.given_up() || round_ + distance >= rounds_ || thread_index() >= Count) return;
     const Flag flag = own_one(flags);
     // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
     store_release(flag_in(addresses_[flag.peer], flag.index), u64{call_.call()} << 32 | (round_ + 1));
@@ -117,35 +140,26 @@ class Worker {
   static PEERLOOM_INLINE u32 replica() { return block_index() / Plan::workers; }
   static PEERLOOM_INLINE u32 replicas() { return block_count() / Plan::workers; }
   static PEERLOOM_INLINE u32 part(u32 chunk) { return chunk % Plan::split; }
-  /// Every rank's input, then every rank's output.
-  static PEERLOOM_INLINE char** buffers() { return block_storage<char*, 2 * Plan::ranks>(); }
 
   PEERLOOM_INLINE bool is_greeter() const {
     return Call::greeted() < Plan::ranks && Call::greeted() != launch_.self.rank;
   }
 
-  PEERLOOM_INLINE u64 address(int index) const { return reinterpret_cast<u64>(addresses_[index]); }
-
-  /// The header of a direct plan also says where the sender's buffers are, and that they are ready.
-  PEERLOOM_INLINE void greet(int peer) const {
-    if constexpr (Plan::direct) {
-      fence();  // Releases what earlier kernels did with the buffers, to the load in `learn_addresses`.
-      call_.send_header(addresses_[peer], {launch_.call[0], launch_.call[1], address(Plan::ranks + peer),
-                                           address(2 * Plan::ranks + peer)});
-    } else {
-      call_.send_header(addresses_[peer], {launch_.call[0], launch_.call[1]});
-    }
+  PEERLOOM_INLINE u32 piece_of(Signed length) const {
+    const Signed left = length - static_cast<Signed>(offset_);
+    return left <= 0 ? 0 : left < piece_ ? static_cast<u32>(left) : piece_;
   }
 
-  PEERLOOM_INLINE void learn_addresses(int peer) {
-    if (peer >= Plan::ranks) return;
-    u64 header[] = {0, 0, address(Plan::ranks + peer), address(2 * Plan::ranks + peer)};
-    if (peer != launch_.self.rank) {
-      call_.receive_header(peer, header);
-      load_acquire(&header_in(launch_.self.arena, call_.call(), peer)->low);
-    }
-    buffers()[peer] = reinterpret_cast<char*>(header[2]);
-    buffers()[Plan::ranks + peer] = reinterpret_cast<char*>(header[3]);
+  /// With a count per rank, only the headers tell how long a call is. All ranks come to the same cut.
+  PEERLOOM_INLINE void cut() {
+    constexpr u64 shortest = 16 * most_threads;
+    const auto [longest, staged] = Greeter::joint_demand();
+    const u64 share = ((longest + replicas() - 1) / replicas() + shortest - 1) / shortest * shortest;
+    const u64 room = staged ? launch_.piece : 1 << 30;
+    staged_ = staged;
+    piece_ = static_cast<u32>(share < room ? share : room);
+    const u64 pieces = longest == 0 ? 0 : (longest - 1) / piece_ + 1;
+    rounds_ = call_.given_up() ? 0 : static_cast<u32>((pieces + replicas() - 1 - replica()) / replicas());
   }
 
   template <class Action, int S, int D, int Count>
@@ -159,17 +173,18 @@ class Worker {
   }
 
   PEERLOOM_INLINE Place within(char* buffer, u32 chunk) const {
+    if constexpr (Plan::uneven) return {buffer + offset_};
     const u32 block = chunk / Plan::split;
     return {buffer + block * launch_.block_bytes + part(chunk) * launch_.chunk_bytes + offset_};
   }
   PEERLOOM_INLINE Place scratch_in(char* owner, u32 chunk) const {
     const u32 slot = (round_ % Plan::depth * Plan::scratch_chunks + chunk) * replicas() + replica();
-    return {owner + arena::scratch + (call_.call() & 1) * launch_.scratch_bytes + slot * launch_.piece};
+    return {owner + arena::scratch + (call_.call() & 1) * launch_.scratch_bytes + slot * piece_};
   }
   /// Packet chunks are a fixed distance apart, so that most of an address is known when compiling.
   PEERLOOM_INLINE Place packets_in(char* owner, u32 chunk) const {
     constexpr u32 stride = arena::packet_area / Plan::packet_chunks / 256 * 256;
-    const u32 start = call_.half() + replica() * launch_.piece * (packet_bytes / packet_payload);
+    const u32 start = call_.half() + replica() * piece_ * (packet_bytes / packet_payload);
     // The place at a rank's own turn is polled and ignored, and may have any number.
     const u64 fixed = arena::packets + (chunk < Plan::packet_chunks ? chunk : 0) * stride;
     return {owner + start + fixed, true};
@@ -192,6 +207,10 @@ class Worker {
   const Launch& launch_;
   char* const* addresses_;
   Call call_;
+  Greeter greetings_;
+  u32 piece_;
+  u32 rounds_;
+  bool staged_ = false;
   u32 round_;
   u64 offset_;
 };
