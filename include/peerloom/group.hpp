@@ -143,11 +143,11 @@ class PEERLOOM_API Group {
 
   /// Rank r gives `counts[r]` elements. In place: `input` is this rank's part of `output`.
   void all_gather_v(ConstView input, View output, std::span<const std::size_t> counts,
-                    const CallOptions& options = {});
+                    std::optional<Stream> stream = {});
   /// This rank sends `input_counts[r]` elements to rank r, and gets `output_counts[r]` from it.
   /// In place: the memory is the same, and so are the two lists.
   void all_to_all_v(ConstView input, std::span<const std::size_t> input_counts, View output,
-                    std::span<const std::size_t> output_counts, const CallOptions& options = {});
+                    std::span<const std::size_t> output_counts, std::optional<Stream> stream = {});
 
   // Algorithms of the user's own
 

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "api/internals.hpp"
+#include "api/calls.hpp"
 #include "api/state.hpp"
 #include "group/environment.hpp"
 #include "group/id.hpp"
@@ -12,24 +12,6 @@
 #include "peerloom/store.hpp"
 
 namespace peerloom {
-namespace {
-
-ops::Engine& engine_of(const Group& group) { return Internals::engine(group); }
-
-/// Makes a call. If the group has failed, the rank's kernels end before that is thrown: unwinding frees
-/// buffers, and freeing does not wait for the kernels that use them.
-template <class Call>
-auto make(const Group& group, const Call& call) {
-  ops::Engine& engine = engine_of(group);
-  try {
-    return call(engine);
-  } catch (const GroupFailure&) {
-    engine.finish();
-    throw;
-  }
-}
-
-}  // namespace
 
 Group::Group(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
@@ -91,7 +73,7 @@ void Group::close() {
     std::ignore = closing.release();
     return;
   }
-  closing->engine->finish();
+  closing->engine->close();
   if (member.failed_unnoticed()) member.check();
 }
 
@@ -152,28 +134,6 @@ void Group::put_signal(View to, ConstView from, std::uint64_t* word, Signal op, 
 void Group::wait_signal(const std::uint64_t* word, Compare compare, std::uint64_t value,
                         std::optional<Stream> stream) {
   make(*this, [&](ops::Engine& engine) { engine.one_sided().wait_signal({word, compare, value}, stream); });
-}
-
-void Group::barrier(std::optional<Stream> stream) {
-  make(*this, [&](ops::Engine& engine) { engine.barrier(stream); });
-}
-
-void Group::all_reduce(ConstView input, View output, Reduce op, const CallOptions& options) {
-  make(*this, [&](ops::Engine& engine) {
-    engine.run({Collective::all_reduce, input, output, op, options.stream, options.algorithm});
-  });
-}
-
-void Group::all_gather(ConstView input, View output, const CallOptions& options) {
-  make(*this, [&](ops::Engine& engine) {
-    engine.run({Collective::all_gather, input, output, Reduce::sum, options.stream, options.algorithm});
-  });
-}
-
-void Group::reduce_scatter(ConstView input, View output, Reduce op, const CallOptions& options) {
-  make(*this, [&](ops::Engine& engine) {
-    engine.run({Collective::reduce_scatter, input, output, op, options.stream, options.algorithm});
-  });
 }
 
 void Group::synchronize() { engine_of(*this).synchronize(); }

@@ -10,6 +10,7 @@ struct Internals {
   static bool is_open(const Group& group) { return group.state_ != nullptr; }
   /// Throws `InvalidArgument` unless the group is open.
   static ops::Engine& engine(const Group& group);
+  static ops::Scale scale_of(const Factor& factor);
 };
 
 }  // namespace peerloom

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.hpp"
+
 namespace peerloom::group {
 namespace {
 
@@ -25,8 +27,6 @@ void raise_first(const std::vector<Report>& reports) {
     if (report.failure) report.failure.raise();
   }
 }
-
-std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 std::optional<std::size_t> offset_in(const Region& region, const void* data, std::size_t bytes) {
   const std::size_t offset = address_of(data) - address_of(region.local);

@@ -4,34 +4,31 @@
 
 #include "algorithms/barrier.hpp"
 #include "algorithms/catalog.hpp"
-#include "base/names.hpp"
-#include "ops/arguments.hpp"
+#include "backend/cpu/reduce.hpp"
+#include "base/text.hpp"
 
 namespace peerloom::ops {
 namespace {
 
-constexpr std::size_t types = Names<DataType>::all.size();
-constexpr std::size_t operations = Names<Reduce>::all.size();
+using group::Call;
+
+std::byte* start_of(ConstView view) { return static_cast<std::byte*>(const_cast<void*>(view.data)); }
+
+void apply_scale(std::string_view call, const Request& request, const Scale& scale, execute::Work& work) {
+  if (request.custom || !reduces(request.collective) || request.op != Reduce::sum)
+    refuse(call, "a factor goes only with a sum, in all_reduce, reduce_scatter or reduce");
+  work.call.kind = Call::Kind::scaled;
+  if (const auto* element = std::get_if<const void*>(&scale.value)) {
+    check_view(call, "factor", {*element, 1, work.call.type});
+    work.factor_at = *element;
+  } else if (const auto* real = std::get_if<double>(&scale.value)) {
+    work.factor = backend::cpu::factor_bits(work.call.type, *real);
+  } else {
+    work.factor = backend::cpu::factor_bits(work.call.type, std::get<std::int64_t>(scale.value));
+  }
+}
 
 }  // namespace
-
-/// Catches a second thread that enters while the first is in a call. It is no lock, and costs as little.
-class Collectives::Turn {
- public:
-  explicit Turn(Collectives& owner) : busy_(owner.busy_) {
-    owner.member_.check();
-    if (busy_.load(std::memory_order_relaxed)) {
-      throw InvalidArgument("another thread is in a call of this group: give each thread a group of its own");
-    }
-    busy_.store(true, std::memory_order_relaxed);
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { busy_.store(false, std::memory_order_relaxed); }
-
- private:
-  std::atomic<bool>& busy_;
-};
 
 Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap, execute::Executor& executor)
     : member_(member),
@@ -39,74 +36,167 @@ Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap
       executor_(executor),
       on_device_(member.settings().backend != Backend::cpu),
       selection_(member.settings().backend, member.size(), member.crowded()),
-      routines_(algorithms::catalog().size() * types * operations) {}
+      repertoire_(member, executor) {}
+
+/// An empty buffer may be anywhere, since nothing of it is touched.
+bool Collectives::locate(plan::Exposure needed, const Buffers& buffers, execute::Work& work) const {
+  const auto found = [&](ConstView view, group::Location& location) {
+    if (view.count != 0) location = heap_.find(view.data, view.bytes());
+    return view.count == 0 || location;
+  };
+  if ((!needed.input || found(buffers.input, work.input_at)) &&
+      (!needed.output || found(buffers.output, work.output_at))) {
+    return true;
+  }
+  work.input_at = {};
+  return false;
+}
+
+bool Collectives::adopt(std::uint16_t algorithm, const Buffers& buffers, execute::Work& work) const {
+  auto which = group::AddedAlgorithm::of(algorithm);
+  if (!which) {
+    const algorithms::Algorithm& built_in = algorithms::catalog()[algorithm];
+    work.call.algorithm = algorithm;
+    return (built_in.in_place || !buffers.in_place) && locate(built_in.exposes, buffers, work);
+  }
+  const Repertoire::Added* added = repertoire_.added(algorithm, work.call.root);
+  if (added == nullptr) return false;
+  // Only the root knows whether its call is in place, and all ranks must come to the same choice.
+  const Modes modes = added->plan.modes;
+  const bool in_its_mode = modes == Modes::both ||
+                           (!plan::has_root(added->plan) && buffers.in_place == (modes == Modes::in_place));
+  which->staged = !in_its_mode || (added->direct && !locate({true, true}, buffers, work));
+  work.call.algorithm = which->number();
+  return true;
+}
+
+void Collectives::refuse_algorithm(std::uint16_t algorithm, const Buffers& buffers, const Call& call) const {
+  const std::string_view name = repertoire_.name(algorithm);
+  const std::string_view collective = name_of(call.collective);
+  if (group::AddedAlgorithm::of(algorithm))
+    refuse(collective, fmt::format("no plan named {} has been added for root {}", quote(name), call.root));
+  const algorithms::Algorithm& built_in = algorithms::catalog()[algorithm];
+  if (buffers.in_place && !built_in.in_place) refuse(collective, fmt::format("{} cannot run in place", name));
+  refuse(collective, fmt::format("{} needs {} in this group's symmetric memory", name,
+                                 !built_in.exposes.input    ? "the output"
+                                 : !built_in.exposes.output ? "the input"
+                                                            : "both the input and the output"));
+}
+
+inline void Collectives::choose(const Request& request, const Buffers& buffers, execute::Work& work) const {
+  // A lone rank's plan need not reduce, and then nothing would apply the factor.
+  const bool users_choice = !(request.scale && member_.size() == 1);
+  if (!request.algorithm.empty() || request.custom) {
+    const std::uint16_t named = repertoire_.find(
+        request.custom ? std::nullopt : std::optional(request.collective), request.algorithm);
+    if (!adopt(named, buffers, work)) refuse_algorithm(named, buffers, work.call);
+    if (users_choice || !group::AddedAlgorithm::of(named)) return;
+  }
+  for (const Repertoire::Preference& preference : repertoire_.preferences()) {
+    const int blocks = std::max(input_blocks(request.collective, member_.size()),
+                                output_blocks(request.collective, member_.size()));
+    const std::size_t bytes = work.block_bytes * static_cast<std::size_t>(blocks);
+    if (users_choice && preference.collective == request.collective && bytes >= preference.least_bytes &&
+        bytes <= preference.most_bytes && adopt(preference.algorithm, buffers, work)) {
+      return;
+    }
+  }
+  const Selection::Choice choice = selection_.choose(request.collective, work.block_bytes);
+  if (choice.symmetric == choice.plain || !adopt(choice.symmetric, buffers, work))
+    work.call.algorithm = choice.plain;
+}
 
 inline execute::Work Collectives::resolve(const Request& request) const {
-  const std::size_t count = check_request(request, member_.rank(), member_.size());
-  execute::Work work{.call = {.count = count,
-                              .kind = group::Call::Kind::collective,
-                              .collective = request.collective,
-                              .type = request.input.type,
-                              .op = reduces(request.collective) ? request.op : Reduce::sum},
-                     .input = static_cast<std::byte*>(const_cast<void*>(request.input.data)),
-                     .output = static_cast<std::byte*>(request.output.data),
-                     .block_bytes = count * size_of(request.input.type),
+  const Collective collective = request.custom ? Collective() : request.collective;
+  const int root = is_rooted(collective) ? request.root : 0;
+  if (root != 0) check_peer(name_of(collective), root, member_.size());
+  const Shape shape = request.custom ? repertoire_.added(repertoire_.find({}, request.algorithm), 0)->shape
+                                     : Shape::of(collective, member_.rank(), member_.size(), root);
+  const Buffers buffers = check_request(request, shape);
+  if (request.custom && request.op == Reduce::average)
+    refuse(shape.call, "a custom collective has no average");
+  execute::Work work{.call = {.count = buffers.count,
+                              .kind = request.custom ? Call::Kind::custom : Call::Kind::collective,
+                              .collective = collective,
+                              .type = buffers.type,
+                              .op = reduces(collective) ? request.op : Reduce::sum,
+                              .root = static_cast<std::uint16_t>(root)},
+                     .input = start_of(buffers.input),
+                     .output = start_of(buffers.output),
+                     .block_bytes = buffers.count * size_of(buffers.type),
                      .stream = request.stream};
-  const auto locate = [&] {
-    work.input_at = heap_.find(request.input.data, request.input.bytes());
-    if (work.input_at) work.output_at = heap_.find(request.output.data, request.output.bytes());
-    if (!work.output_at) work.input_at = {};
-    return static_cast<bool>(work.output_at);
-  };
-
-  if (request.algorithm.empty()) [[likely]] {
-    const Selection::Choice choice = selection_.choose(request.collective, work.block_bytes);
-    work.call.algorithm = choice.symmetric != choice.plain && locate() ? choice.symmetric : choice.plain;
-    return work;
-  }
-  work.call.algorithm = algorithm_number(request.collective, request.algorithm);
-  const algorithms::Algorithm& named = algorithms::catalog()[work.call.algorithm];
-  if (named.needs_symmetric && !locate() && count != 0) {
-    refuse(
-        name_of(request.collective),
-        fmt::format("{} needs both the input and the output in this group's symmetric memory", named.name));
-  }
+  if (request.scale) apply_scale(shape.call, request, *request.scale, work);
+  choose(request, buffers, work);
   return work;
 }
 
 std::string_view Collectives::algorithm_for(const Request& request) const {
-  return algorithms::catalog()[resolve(request).call.algorithm].name;
+  return repertoire_.name(resolve(request).call.algorithm);
 }
 
-std::unique_ptr<execute::Routine> Collectives::prepare(const group::Call& call) {
-  const algorithms::Algorithm& algorithm = algorithms::catalog()[call.algorithm];
+std::unique_ptr<execute::Routine> Collectives::prepare(const Call& call) {
+  const int ranks = member_.size();
+  if (call.kind == Call::Kind::barrier) return executor_.prepare(algorithms::barrier(ranks), call);
+  if (call.kind == Call::Kind::uneven) {
+    const auto build = [&](std::string_view name) {
+      return algorithms::find(call.collective, name).build(ranks);
+    };
+    return executor_.prepare(execute::UnevenPlans{build("staged"), build("direct")}, call);
+  }
   log(member_.settings().log, LogLevel::debug, member_.rank(),
-      fmt::format("preparing {} for {}", algorithm.name, describe(call)));
-  return executor_.prepare(algorithm.build(member_.size()), call);
+      fmt::format("preparing {} for {}", quote(repertoire_.name(call.algorithm)), describe(call)));
+  return executor_.prepare(repertoire_.plan_for(call), call);
+}
+
+inline execute::Routine& Collectives::routine_for(const Call& call) {
+  const std::uint64_t key = call.words()[1];
+  if (key != latest_key_) {
+    std::unique_ptr<execute::Routine>& routine = routines_[key];
+    if (!routine) routine = prepare(call);
+    latest_key_ = key;
+    latest_ = routine.get();
+  }
+  return *latest_;
+}
+
+void Collectives::check_reach(const execute::Work& work, bool has_input, bool has_output) {
+  if (has_input && !work.input_at) executor_.check_reach("input", work.input, work.stream);
+  if (has_output && !work.output_at && work.output != work.input)
+    executor_.check_reach("output", work.output, work.stream);
+  if (work.factor_at != nullptr) executor_.check_reach("factor", work.factor_at, work.stream);
 }
 
 void Collectives::run(const Request& request) {
-  const Turn turn(*this);
   const execute::Work work = resolve(request);
-  if (on_device_ && work.block_bytes != 0) {
-    if (!work.input_at) executor_.check_reach("input", work.input, work.stream);
-    if (!work.output_at && work.output != work.input)
-      executor_.check_reach("output", work.output, work.stream);
+  if (on_device_) {
+    check_reach(work, work.block_bytes != 0 && work.input != nullptr,
+                work.block_bytes != 0 && work.output != nullptr);
   }
-  const group::Call& call = work.call;
-  auto& routine = routines_[(call.algorithm * types + static_cast<std::size_t>(call.type)) * operations +
-                            static_cast<std::size_t>(call.op)];
-  if (!routine) [[unlikely]] {
-    routine = prepare(call);
-  }
-  routine->run(work);
+  routine_for(work.call).run(work);
+}
+
+void Collectives::run(const UnevenRequest& request) {
+  const auto ranks = static_cast<std::size_t>(member_.size());
+  Starts inputs;
+  Starts outputs;
+  const bool in_place = check_request(request, member_.rank(), member_.size(), inputs, outputs);
+  const bool gathers = request.collective == Collective::all_gather;
+  execute::Blocks blocks{std::span(inputs).first(gathers ? 2 : ranks + 1),
+                         std::span(outputs).first(ranks + 1)};
+  execute::Work work{
+      .call = {.kind = Call::Kind::uneven, .collective = request.collective, .type = request.input.type},
+      .input = start_of(request.input),
+      .output = start_of(request.output),
+      .stream = request.stream,
+      .blocks = &blocks};
+  blocks.needs_staging = (in_place && !gathers) || !locate({.output = true}, {{}, request.output}, work);
+  if (on_device_) check_reach(work, request.input.count != 0, request.output.count != 0);
+  routine_for(work.call).run(work);
 }
 
 void Collectives::barrier(std::optional<Stream> stream) {
-  const Turn turn(*this);
-  const group::Call call{.kind = group::Call::Kind::barrier};
-  if (!barrier_) barrier_ = executor_.prepare(algorithms::barrier(member_.size()), call);
-  barrier_->run({.call = call, .stream = stream});
+  const Call call{.kind = Call::Kind::barrier};
+  routine_for(call).run({.call = call, .stream = stream});
 }
 
 }  // namespace peerloom::ops

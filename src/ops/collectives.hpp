@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
-#include <vector>
+#include <unordered_map>
 
 #include "execute/executor.hpp"
+#include "ops/repertoire.hpp"
 #include "ops/request.hpp"
 #include "ops/selection.hpp"
 
@@ -16,13 +16,23 @@ class Collectives {
   Collectives(group::Member& member, const group::SymmetricHeap& heap, execute::Executor& executor);
 
   void run(const Request& request);
+  void run(const UnevenRequest& request);
   std::string_view algorithm_for(const Request& request) const;
   void barrier(std::optional<Stream> stream);
 
- private:
-  class Turn;
+  Repertoire& repertoire() { return repertoire_; }
 
+ private:
   execute::Work resolve(const Request& request) const;
+  void choose(const Request& request, const Buffers& buffers, execute::Work& work) const;
+  /// Makes it the call's algorithm, unless it cannot serve these buffers or this root.
+  bool adopt(std::uint16_t algorithm, const Buffers& buffers, execute::Work& work) const;
+  bool locate(plan::Exposure needed, const Buffers& buffers, execute::Work& work) const;
+  [[noreturn]] void refuse_algorithm(std::uint16_t algorithm, const Buffers& buffers,
+                                     const group::Call& call) const;
+
+  void check_reach(const execute::Work& work, bool has_input, bool has_output);
+  execute::Routine& routine_for(const group::Call& call);
   std::unique_ptr<execute::Routine> prepare(const group::Call& call);
 
   group::Member& member_;
@@ -30,10 +40,11 @@ class Collectives {
   execute::Executor& executor_;
   bool on_device_;
   Selection selection_;
-  /// By algorithm, type and operation.
-  std::vector<std::unique_ptr<execute::Routine>> routines_;
-  std::unique_ptr<execute::Routine> barrier_;
-  std::atomic<bool> busy_ = false;
+  Repertoire repertoire_;
+  /// By all of a call but its count.
+  std::unordered_map<std::uint64_t, std::unique_ptr<execute::Routine>> routines_;
+  std::uint64_t latest_key_ = 0;
+  execute::Routine* latest_ = nullptr;
 };
 
 }  // namespace peerloom::ops

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/names.hpp"
 #include "base/text.hpp"
@@ -10,6 +11,8 @@
 #include "ops/collectives.hpp"
 #include "ops/limits.hpp"
 #include "ops/one_sided.hpp"
+#include "ops/turn.hpp"
+#include "ops/two_sided.hpp"
 
 namespace peerloom::ops {
 namespace {
@@ -50,6 +53,7 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
                                      : execute::make_cpu_executor(member_, *heap_);
   collectives_ = std::make_unique<Collectives>(member_, *heap_, *executor_);
   one_sided_ = std::make_unique<OneSided>(member_, *heap_, *executor_);
+  two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);
   heap_->attach([this] {
     // Asked from destructors. A device that has an error runs nothing more.
     try {
@@ -72,8 +76,14 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
 }
 
 Engine::~Engine() {
-  finish();
+  close();
   heap_->detach();
+}
+
+void Engine::close() noexcept {
+  if (std::exchange(closed_, true)) return;
+  finish();
+  two_sided_->settle();
 }
 
 void Engine::finish() noexcept {
@@ -131,13 +141,41 @@ void Engine::copy(View to, ConstView from, std::optional<Stream> stream) {
   executor_->copy(to.data, from.data, to.bytes(), stream);
 }
 
-void Engine::run(const Request& request) { collectives_->run(request); }
+void Engine::exchange(std::string_view call, std::span<const Send> sends, std::span<const Receive> receives,
+                      std::optional<Stream> stream) {
+  const Turn turn(member_, busy_);
+  two_sided_->exchange(call, sends, receives, stream);
+}
+
+void Engine::add_algorithm(const plan::LoadedPlan& plan) {
+  const Turn turn(member_, busy_);
+  collectives_->repertoire().add(plan);
+}
+
+void Engine::set_default(Collective collective, std::string_view algorithm, std::size_t least_bytes,
+                         std::size_t most_bytes) {
+  const Turn turn(member_, busy_);
+  collectives_->repertoire().prefer(collective, algorithm, least_bytes, most_bytes);
+}
+
+void Engine::run(const Request& request) {
+  const Turn turn(member_, busy_);
+  collectives_->run(request);
+}
+
+void Engine::run(const UnevenRequest& request) {
+  const Turn turn(member_, busy_);
+  collectives_->run(request);
+}
 
 std::string_view Engine::algorithm_for(const Request& request) const {
   return collectives_->algorithm_for(request);
 }
 
-void Engine::barrier(std::optional<Stream> stream) { collectives_->barrier(stream); }
+void Engine::barrier(std::optional<Stream> stream) {
+  const Turn turn(member_, busy_);
+  collectives_->barrier(stream);
+}
 
 void Engine::meet() { member_.meet({.kind = Call::Kind::meet}); }
 

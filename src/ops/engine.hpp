@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "backend/device.hpp"
@@ -10,6 +12,15 @@
 #include "group/heap.hpp"
 #include "group/member.hpp"
 #include "ops/request.hpp"
+
+namespace peerloom {
+struct Send;
+struct Receive;
+}  // namespace peerloom
+
+namespace peerloom::plan {
+struct LoadedPlan;
+}
 
 namespace peerloom::execute {
 class Executor;
@@ -19,6 +30,7 @@ namespace peerloom::ops {
 
 class Collectives;
 class OneSided;
+class TwoSided;
 
 /// Everything that one rank has in one group. Its functions mean what `Group`'s do.
 class Engine {
@@ -48,7 +60,15 @@ class Engine {
   void copy(View to, ConstView from, std::optional<Stream> stream = {});
   OneSided& one_sided() { return *one_sided_; }
 
+  /// `call` is the name that errors give.
+  void exchange(std::string_view call, std::span<const Send> sends, std::span<const Receive> receives,
+                std::optional<Stream> stream = {});
+
+  void add_algorithm(const plan::LoadedPlan& plan);
+  void set_default(Collective collective, std::string_view algorithm, std::size_t least_bytes,
+                   std::size_t most_bytes);
   void run(const Request& request);
+  void run(const UnevenRequest& request);
   /// The name of the algorithm that `run` would use.
   std::string_view algorithm_for(const Request& request) const;
   void barrier(std::optional<Stream> stream = {});
@@ -56,8 +76,10 @@ class Engine {
   void meet();
 
   void synchronize(std::optional<Stream> stream = {});
-  /// Waits for the device before closing. An error fails the group.
+  /// Waits for the device. An error fails the group.
   void finish() noexcept;
+  /// The rank's last act, which the destructor makes up for. What is left undone fails the group.
+  void close() noexcept;
   /// Takes note of a kernel that has given up. Any thread may call it.
   void poll();
   /// Collective. Gives the next call this number or the one after, so that tests can reach the counter's
@@ -74,6 +96,9 @@ class Engine {
   std::unique_ptr<execute::Executor> executor_;
   std::unique_ptr<Collectives> collectives_;
   std::unique_ptr<OneSided> one_sided_;
+  std::unique_ptr<TwoSided> two_sided_;
+  std::atomic<bool> busy_ = false;
+  bool closed_ = false;
   group::Member::Duty duty_;
 };
 

@@ -21,46 +21,49 @@ struct Rule {
 
 using enum Collective;
 
+/// Every collective but all-reduce goes in packets up to some size, and then through scratch or directly.
+std::vector<Rule> with_the_rest(std::vector<Rule> rules, std::size_t packets) {
+  for (const Collective collective : values_of<Collective>()) {
+    if (collective == all_reduce) continue;
+    rules.push_back({collective, packets, "one_shot_packets"});
+    rules.push_back({collective, any, "staged", "direct"});
+  }
+  return rules;
+}
+
 /// A one-shot plan has one wait, but each rank handles every peer's whole message, so its range shrinks
 /// as peers are added. When ranks take turns on a core, a wait costs a turn, and the range grows.
 std::vector<Rule> cpu_rules(std::size_t peers, bool crowded) {
   const std::size_t packets = peers == 1 ? 512 : 256;
   const std::size_t one_shot = crowded ? 64 * kib / peers : kib;
-  return {
-      {all_reduce, packets, "one_shot_packets"},
-      {all_reduce, one_shot, "one_shot"},
-      {all_reduce, 4 * kib / peers, "one_shot", "two_shot_direct"},
-      {all_reduce, any, "two_shot_staged", "two_shot_direct"},
-      {all_gather, packets, "one_shot_packets"},
-      {all_gather, any, "staged", "direct"},
-      {reduce_scatter, packets, "one_shot_packets"},
-      {reduce_scatter, any, "staged", "direct"},
-  };
+  return with_the_rest({{all_reduce, packets, "one_shot_packets"},
+                        {all_reduce, one_shot, "one_shot"},
+                        {all_reduce, 4 * kib / peers, "one_shot", "two_shot_direct"},
+                        {all_reduce, any, "two_shot_staged", "two_shot_direct"}},
+                       packets);
 }
 
 /// Packets double the bytes but need no fence, and a fence costs a trip to the peer and back.
 std::vector<Rule> gpu_rules(std::size_t peers) {
   const std::size_t one_shot = 512 * kib / peers;
-  return {
-      {all_reduce, one_shot, "one_shot_packets"},
-      {all_reduce, 512 * kib, "two_shot_packets", "two_shot_direct"},
-      {all_reduce, any, "two_shot_staged", "two_shot_direct"},
-      {all_gather, one_shot, "one_shot_packets"},
-      {all_gather, any, "staged", "direct"},
-      {reduce_scatter, one_shot, "one_shot_packets"},
-      {reduce_scatter, any, "staged", "direct"},
-  };
+  return with_the_rest({{all_reduce, one_shot, "one_shot_packets"},
+                        {all_reduce, 512 * kib, "two_shot_packets", "two_shot_direct"},
+                        {all_reduce, any, "two_shot_staged", "two_shot_direct"}},
+                       one_shot);
 }
 
 /// With no peer, every plan is one pass from input to output.
 std::vector<Rule> lone_rules() {
-  return {{all_reduce, any, "two_shot_staged"}, {all_gather, any, "staged"}, {reduce_scatter, any, "staged"}};
+  std::vector<Rule> rules;
+  for (const Collective collective : values_of<Collective>())
+    rules.push_back({collective, any, collective == all_reduce ? "two_shot_staged" : "staged"});
+  return rules;
 }
 
 }  // namespace
 
-std::uint32_t algorithm_number(Collective collective, std::string_view name) {
-  return static_cast<std::uint32_t>(&algorithms::find(collective, name) - algorithms::catalog().data());
+std::uint16_t algorithm_number(Collective collective, std::string_view name) {
+  return static_cast<std::uint16_t>(&algorithms::find(collective, name) - algorithms::catalog().data());
 }
 
 Selection::Selection(Backend backend, int ranks, bool crowded) : ranges_(values_of<Collective>().size()) {

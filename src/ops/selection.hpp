@@ -15,8 +15,8 @@ class Selection {
  public:
   /// Positions in `algorithms::catalog()`. For small messages the two are the same.
   struct Choice {
-    std::uint32_t plain = 0;
-    std::uint32_t symmetric = 0;
+    std::uint16_t plain = 0;
+    std::uint16_t symmetric = 0;
   };
 
   Selection(Backend backend, int ranks, bool crowded);
@@ -38,6 +38,6 @@ class Selection {
 };
 
 /// The position of an algorithm in the catalog. Throws `InvalidArgument` for an unknown name.
-std::uint32_t algorithm_number(Collective collective, std::string_view name);
+std::uint16_t algorithm_number(Collective collective, std::string_view name);
 
 }  // namespace peerloom::ops

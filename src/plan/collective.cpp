@@ -73,6 +73,13 @@ Exposure exposure(const Plan& plan, int rank) {
   return exposed;
 }
 
+bool is_direct(const Plan& plan) {
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    if (exposure(plan, rank) != Exposure()) return true;
+  }
+  return false;
+}
+
 int reduced_index(const Plan& plan, const Chunk& output) {
   return output.index + (plan.collective == Collective::reduce_scatter ? output.rank * plan.split : 0);
 }

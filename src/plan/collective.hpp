@@ -47,6 +47,8 @@ struct Exposure {
 
 /// Of that rank's buffers. It goes through the whole plan.
 Exposure exposure(const Plan& plan, int rank);
+/// Whether any rank's are touched.
+bool is_direct(const Plan& plan);
 
 /// In a built-in reduction: the index of the input chunks that `output` combines.
 int reduced_index(const Plan& plan, const Chunk& output);

@@ -299,17 +299,15 @@ std::string body_of(const Plan& plan, Form form, int rank, const std::string& in
 std::string kernel_of(const Plan& plan, Form form, DataType type, Reduce op, const std::string& body) {
   using fmt::arg;
   const bool average = op == Reduce::average;
-  const plan::Exposure exposed = plan::exposure(plan);
-  return fmt::format(frame, arg("type", name_of(kernel_type(plan, type))),
-                     arg("op", form == Form::scaled ? "scaled_sum" : name_of(average ? Reduce::sum : op)),
-                     arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()),
-                     arg("workers", plan.workers), arg("split", plan.split),
-                     arg("scratch", plan.scratch_chunks), arg("depth", plan.depth), arg("flags", plan.flags),
-                     arg("packets", plan.packet_chunks), arg("input_blocks", input_blocks(plan)),
-                     arg("direct", exposed.input || exposed.output || form == Form::uneven),
-                     arg("uneven", form == Form::uneven),
-                     arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
-                     arg("name", plan_kernel_name), arg("body", body));
+  return fmt::format(
+      frame, arg("type", name_of(kernel_type(plan, type))),
+      arg("op", form == Form::scaled ? "scaled_sum" : name_of(average ? Reduce::sum : op)),
+      arg("divisor", average ? plan.ranks() : 1), arg("ranks", plan.ranks()), arg("workers", plan.workers),
+      arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
+      arg("flags", plan.flags), arg("packets", plan.packet_chunks), arg("input_blocks", input_blocks(plan)),
+      arg("direct", is_direct(plan) || form == Form::uneven), arg("uneven", form == Form::uneven),
+      arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
+      arg("name", plan_kernel_name), arg("body", body));
 }
 
 }  // namespace
