@@ -54,6 +54,33 @@ TEST_P(BadArguments, CountsThatDoNotFitTheCollective) {
   });
 }
 
+TEST_P(BadArguments, OfTheCollectivesWithARootOrABlockPerPair) {
+  on_one_rank([](Group& group, Floats x, Floats symmetric) {
+    EXPECT_TRUE(refused([&] { group.broadcast(x, x, 2); }, {"broadcast", "no rank 2"}));
+    EXPECT_TRUE(refused([&] { group.reduce(x, x, Reduce::sum, -1); }, {"no rank -1"}));
+    EXPECT_TRUE(refused([&] { group.broadcast({}, x, 1); }, {"broadcast"}));
+    EXPECT_TRUE(refused([&] { group.gather(x.first(4), x.last(4), 1); }, {"must have 8"}));
+    EXPECT_TRUE(refused([&] { group.scatter(x.first(8), x.first(4), 1); }, {"own part of the input"}));
+    EXPECT_TRUE(refused([&] { group.all_to_all(x.first(5), x.last(5)); }, {"do not divide into 2"}));
+    EXPECT_TRUE(refused([&] { group.all_to_all(x.first(4), x.last(6)); }, {"must have 4"}));
+    EXPECT_TRUE(
+        refused([&] { group.all_to_all(symmetric, symmetric, {.algorithm = "direct"}); }, {"in place"}));
+    EXPECT_TRUE(
+        refused([&] { group.broadcast(symmetric, x, 1, {.algorithm = "direct"}); }, {"needs the output"}));
+  });
+}
+
+TEST_P(BadArguments, FactorsWhereTheyMeanNothing) {
+  on_one_rank([](Group& group, Floats x, Floats) {
+    const View whole(x.data(), 4, DataType::int32);
+    EXPECT_TRUE(refused([&] { group.all_reduce(x, x, Reduce::max, {.factor = 2}); }, {"only with a sum"}));
+    EXPECT_TRUE(refused([&] { group.broadcast(x, x, 0, {.factor = 2}); }, {"only with a sum"}));
+    EXPECT_TRUE(refused([&] { group.all_reduce(whole, whole, Reduce::sum, {.factor = 0.5}); }, {"0.5"}));
+    EXPECT_TRUE(
+        refused([&] { group.all_reduce(x, x, Reduce::sum, {.factor = Factor::at(nullptr)}); }, {"null"}));
+  });
+}
+
 TEST_P(BadArguments, CountsWhoseBytesOverflow) {
   on_one_rank([](Group& group, Floats x, Floats) {
     const View wraps_to_sixteen_bytes(x.data(), (std::size_t{1} << 62) + 4, DataType::float32);

@@ -101,6 +101,21 @@ TEST_P(Mismatches, BetweenTwoEmptyCalls) {
   expect_mismatch(calls, {"max", "sum"});
 }
 
+TEST_P(Mismatches, BetweenTwoRanksThatThinkTheyAreTheRoot) {
+  const auto calls = [](const Caller& caller, bool odd) {
+    caller.group().broadcast(caller.plain(11), caller.plain(11), odd ? 2 : 0);
+  };
+  expect_mismatch(calls, {"broadcast", "root 0", "root 2"});
+}
+
+TEST_P(Mismatches, InWhetherASumIsPreMultiplied) {
+  const auto calls = [](const Caller& caller, bool odd) {
+    caller.all_reduce(caller.plain(11), Reduce::sum,
+                      {.factor = odd ? std::optional<Factor>(2) : std::nullopt});
+  };
+  expect_mismatch(calls, {"pre-multiplied sum"});
+}
+
 TEST_P(Mismatches, InTypesOfOneSize) {
   const auto calls = [](const Caller& caller, bool odd) {
     caller.all_reduce({caller.plain(11).data(), 11, odd ? DataType::uint32 : DataType::float32});

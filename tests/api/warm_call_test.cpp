@@ -71,6 +71,21 @@ TEST_P(WarmCall, OfACollectiveAllocatesNothingAtAnyCount) {
   });
 }
 
+TEST_P(WarmCall, WithMessagesOrACountPerRankAllocatesNothing) {
+  run(2, [](Group& group) {
+    const Symmetric<float> memory = group.allocate<float>(20'000);
+    const std::span<float> from = memory.local().first(9'000);
+    const std::span<float> to = memory.local().last(9'000);
+    const std::array<std::size_t, 2> counts{4'500, 4'500};
+    const auto calls = [&] {
+      group.send_receive(std::array{Send{from, 1 - group.rank()}}, std::array{Receive{to, 1 - group.rank()}});
+      group.all_to_all_v(from, counts, to, counts);
+    };
+    calls();
+    EXPECT_EQ(allocations_of(calls), 0U);
+  });
+}
+
 TEST_P(WarmCall, OfTheOneSidedKindAllocatesNothing) {
   run(2, [](Group& group) {
     const Symmetric<std::uint64_t> memory = group.allocate<std::uint64_t>(3);
