@@ -7,6 +7,7 @@
 #include "ops/repertoire.hpp"
 #include "ops/request.hpp"
 #include "ops/selection.hpp"
+#include "plan/collective.hpp"
 
 namespace peerloom::ops {
 

@@ -50,6 +50,28 @@ TEST(Emit, RanksShareTheSourceOfEveryDefaultAlgorithm) {
   }
 }
 
+TEST(Emit, RanksShareASourceWithFactorsWithCountsPerRankAndBesideARoot) {
+  const auto build = [](Collective collective, const char* name) {
+    return algorithms::find(collective, name).build(7, 2);
+  };
+  for (const char* name : {"one_shot_packets", "two_shot_staged", "two_shot_direct"}) {
+    const plan::Plan plan = build(Collective::all_reduce, name);
+    EXPECT_EQ(emit_scaled_kernel(plan, 0, DataType::float32), emit_scaled_kernel(plan, 6, DataType::float32))
+        << name;
+  }
+  const plan::Plan staged = build(Collective::all_to_all, "staged");
+  const plan::Plan direct = build(Collective::all_to_all, "direct");
+  EXPECT_EQ(emit_uneven_kernel(staged, direct, 0, DataType::int8),
+            emit_uneven_kernel(staged, direct, 6, DataType::int8));
+  for (const Collective collective :
+       {Collective::broadcast, Collective::reduce, Collective::gather, Collective::scatter}) {
+    const plan::Plan plan = build(collective, "one_shot_packets");
+    EXPECT_EQ(emit_kernel(plan, 0, DataType::int8, Reduce::sum),
+              emit_kernel(plan, 6, DataType::int8, Reduce::sum))
+        << name_of(collective);
+  }
+}
+
 TEST(Emit, PacketsInOrderOfSenderLeaveAPlanSound) {
   for (const char* name : {"one_shot_packets", "two_shot_packets"}) {
     for (const int ranks : {1, 2, 5}) {
@@ -95,7 +117,19 @@ class Compile : public testing::TestWithParam<const char*> {
 TEST_P(Compile, EveryAlgorithm) {
   for (const algorithms::Algorithm& algorithm : algorithms::catalog()) {
     SCOPED_TRACE(algorithm.name);
-    expect_binary(emit_kernel(algorithm.build(3), 1, DataType::float32, Reduce::sum));
+    // The root's kernel differs from the others', so the targets take turns at them.
+    const int rank = GetParam() == std::string_view("sm_90") ? 0 : 1;
+    expect_binary(emit_kernel(algorithm.build(3), rank, DataType::float32, Reduce::sum));
+  }
+}
+
+TEST_P(Compile, PreMultipliedSumsAndCountsPerRank) {
+  for (const char* name : {"one_shot_packets", "two_shot_direct", "ring"})
+    expect_binary(
+        emit_scaled_kernel(algorithms::find(Collective::all_reduce, name).build(3), 1, DataType::bfloat16));
+  for (const Collective collective : {Collective::all_gather, Collective::all_to_all}) {
+    const auto build = [&](const char* name) { return algorithms::find(collective, name).build(3); };
+    expect_binary(emit_uneven_kernel(build("staged"), build("direct"), 1, DataType::float32));
   }
 }
 
@@ -120,6 +154,7 @@ TEST_P(Compile, OneRankAndMoreThanABatchOfRanks) {
 
 TEST_P(Compile, BarriersTransfersAndPlansOfSeveralWorkers) {
   expect_binary(transfer_source, transfer_kernel_name);
+  expect_binary(exchange_source, exchange_kernel_name);
   for (const plan::Plan& plan :
        {algorithms::barrier(1), algorithms::barrier(64), samples::all_gather_with_credits()}) {
     expect_binary(emit_kernel(plan, 0, DataType::uint8, Reduce::sum));

@@ -12,7 +12,7 @@
 namespace peerloom::execute::cpu {
 namespace {
 
-void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes != 0) std::memcpy(to, from, bytes);
 }
 
@@ -75,7 +75,7 @@ bool Channels::send(Cursor& cursor) {
   Slot& slot = slot_at(message.peer(), member_.rank(), pair.sent);
   cursor.offered = message.seen_at != 0;
   const std::size_t bytes = cursor.offered ? 0 : std::min(message.bytes() - cursor.offset, slot_bytes_);
-  copy(slot.payload(bytes), message.data + cursor.offset, bytes);
+  copy_bytes(slot.payload(bytes), message.data + cursor.offset, bytes);
   slot.count = message.call.count;
   slot.address = std::bit_cast<const std::byte*>(message.seen_at);
   slot.type = message.call.type;
@@ -98,7 +98,7 @@ bool Channels::receive(Cursor& cursor) {
   const bool fetches = slot.address != nullptr;
   const std::size_t bytes =
       fetches ? message.bytes() : std::min(message.bytes() - cursor.offset, slot_bytes_);
-  copy(message.data + cursor.offset, fetches ? slot.address : slot.payload(bytes), bytes);
+  copy_bytes(message.data + cursor.offset, fetches ? slot.address : slot.payload(bytes), bytes);
   credit_at(message.peer(), member_.rank()).freed.store(++pair.received, std::memory_order_release);
   member_.nudge(message.peer());
   advance(cursor, bytes);

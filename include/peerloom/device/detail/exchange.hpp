@@ -167,20 +167,21 @@ PEERLOOM_INLINE bool any_cursor(const Exchange& exchange, Cursor* cursors, Quest
 /// Returns whether all messages were moved.
 PEERLOOM_INLINE bool move_messages(const Exchange& exchange, Cursor* cursors) {
   using State = Cursor::State;
-  const auto any = [&](auto&& question) { return any_cursor(exchange, cursors, question); };
-  const auto has_news = [&](Cursor& cursor) {
-    const State state = cursor.look(exchange);
-    return state == State::ready || state == State::failed;
-  };
   const auto goes_on = [&](Cursor& cursor) {
     cursor.advance(exchange);
     return cursor.state() != State::done;
   };
-  while (any(goes_on)) {
-    const bool came =
-        await([&] { return any(has_news); },
-              [&](u64 since) { return any([&](Cursor& c) { return c.is_hopeless(exchange, since); }); });
-    if (!came || any([](Cursor& cursor) { return cursor.state() == State::failed; })) return false;
+  const auto has_news = [&](Cursor& cursor) {
+    const State state = cursor.look(exchange);
+    return state == State::ready || state == State::failed;
+  };
+  const auto has_failed = [](Cursor& cursor) { return cursor.state() == State::failed; };
+  const auto ready = [&] { return any_cursor(exchange, cursors, has_news); };
+  const auto hopeless = [&](u64 since) {
+    return any_cursor(exchange, cursors, [&](Cursor& cursor) { return cursor.is_hopeless(exchange, since); });
+  };
+  while (any_cursor(exchange, cursors, goes_on)) {
+    if (!await(ready, hopeless) || any_cursor(exchange, cursors, has_failed)) return false;
 #pragma unroll 1
     for (u32 i = 0; i < exchange.heads; ++i) cursors[i].copy(exchange);
     block_barrier();
