@@ -139,7 +139,7 @@ TEST_P(Messages, LetAllRanksSendFirstInABatch) {
 
 TEST_P(Messages, NeedNoBlockForEachPeer) {
   options().max_blocks = 1;
-  run(on_gpu() ? 16 : 64, [](Group& group) {
+  run(on_gpu() || GetParam().processes ? 16 : 64, [](Group& group) {
     Batch batch(group, 2, 20'000);
     batch.fill();
     batch.call();

@@ -60,24 +60,25 @@ Plan neighbours(int ranks) {
   return program.lower();
 }
 
-void expect_exact_on_any_buffers(Trial& trial, std::string_view name,
+void expect_exact_on_any_buffers(Group& group, Trial& trial, std::string_view name,
                                  std::initializer_list<std::size_t> counts) {
+  group.set_default(Collective::all_reduce, name);
   for (const std::size_t count : counts) {
     for (const Memory memory : memories) {
       for (const bool in_place : {false, true})
-        EXPECT_TRUE(trial.run(Call{.count = count, .algorithm = name, .in_place = in_place}.in(memory)));
+        EXPECT_TRUE(trial.run(Call{.count = count, .in_place = in_place}.in(memory)));
     }
   }
 }
 
-TEST_P(OwnAlgorithms, RunByNameOnAnyBuffersInEitherMode) {
+TEST_P(OwnAlgorithms, RunOnAnyBuffersInEitherMode) {
   options().staging_bytes = mib;
   run(3, [](Group& group) {
     Trial trial(group, 2 * mib);
     group.add_algorithm(star(3).lower());
     group.add_algorithm(star(3, {.modes = Modes::out_of_place}).lower().renamed("apart"));
     for (const char* name : {"star", "apart"})
-      expect_exact_on_any_buffers(trial, name, {0, 1, 1'000, 400'003});
+      expect_exact_on_any_buffers(group, trial, name, {0, 1, 1'000, 400'003});
   });
 }
 
@@ -92,7 +93,7 @@ TEST_P(OwnAlgorithms, RunWithWhateverOptionsTheyWereLowered) {
                                       {.pipelined = true, .threads = 200, .replicas = 1'024}}) {
       const std::string name = "lowered " + std::to_string(++number);
       group.add_algorithm(star_by_post(2, 5).lower(lowering).renamed(name));
-      expect_exact_on_any_buffers(trial, name, {7, 300'007});
+      expect_exact_on_any_buffers(group, trial, name, {7, 300'007});
     }
   });
 }
@@ -103,8 +104,8 @@ TEST_P(OwnAlgorithms, MayHaveMoreChunksThanAnyBuiltIn) {
   run(2, [&](Group& group) {
     Trial trial(group, 2 * mib);
     group.add_algorithm(star_by_post(2, split).lower({.protocol = Protocol::packets}));
-    expect_exact_on_any_buffers(trial, "by_post", {3, 300'007});
-    EXPECT_TRUE(trial.run({.count = 100}));
+    expect_exact_on_any_buffers(group, trial, "by_post", {3, 300'007});
+    EXPECT_TRUE(trial.run({.count = 100, .algorithm = "one_shot"}));
   });
 }
 
