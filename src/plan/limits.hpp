@@ -15,7 +15,8 @@ inline constexpr int replicas = 1024;
 
 // The rest are for all ranks together.
 
-inline constexpr int workers = 4096;
+/// 64 ranks may each fill a GPU.
+inline constexpr int workers = 16384;
 /// In each of the four buffers.
 inline constexpr int chunks = 1 << 22;
 inline constexpr int flags = 1 << 22;
@@ -27,7 +28,7 @@ inline constexpr std::int64_t operands = 1 << 25;
 
 /// Steps and the flags or packets that they await, times the iterations that the proof follows.
 inline constexpr std::int64_t events = 1 << 28;
-/// Signal steps, times busy workers, times `depth` + 1.
+/// Busy workers, times the sum of them and of the signal steps of `depth` + 1 rounds.
 inline constexpr std::int64_t clock_entries = 1 << 27;
 /// Flags in use, times busy workers, times `depth` + 1.
 inline constexpr std::int64_t clock_joins = std::int64_t{1} << 34;

@@ -203,6 +203,15 @@ TEST(Import, AnAllToAllIsHeldToItsResult) {
   EXPECT_THAT(into("ME"), HasSubstr(": wrong_result:"));
 }
 
+TEST(Import, ThousandsOfBlocksThatHearFromFewAreWithinTheLimits) {
+  std::vector<Ops> blocks(4000);
+  blocks[0] = {move("cpkt", {local('i', "0")}, {local('s', "0")})};
+  for (std::size_t block = 1; block < blocks.size(); ++block) {
+    blocks[block] = {move("upkt", {local('s', "0")}, {local('s', "1")})};
+  }
+  EXPECT_EQ(load("test", blocks).plan.workers, 4000);
+}
+
 TEST(Import, CountersMustEndAndBalance) {
   EXPECT_THAT(verdict("test", {{sync("wait"), sync("signal")}}), HasSubstr(": deadlock:"));
   EXPECT_THAT(verdict("test", {{sync("signal", 0), sync("wait", 1)}}), HasSubstr(": deadlock:"));

@@ -1,4 +1,6 @@
-#include <fmt/core.h>
+#include <array>
+#include <charconv>
+#include <utility>
 
 #include "plan/collective.hpp"
 #include "plan/file/format.hpp"
@@ -7,80 +9,103 @@
 namespace peerloom::plan {
 namespace {
 
-std::string text_of(int number) { return std::to_string(number); }
-std::string text_of(const std::optional<int>& number) { return number ? text_of(*number) : "-1"; }
-std::string text_of(const Flag& flag) { return fmt::format("[{}, {}]", flag.peer, flag.index); }
-std::string text_of(const Chunk& chunk) {
-  return fmt::format(R"([{}, "{}", {}])", chunk.rank, buffer_name(chunk.buffer), chunk.index);
-}
-
-template <class T>
-std::string text_of(const std::vector<T>& entries) {
-  std::string text;
-  for (const T& entry : entries) text += (text.empty() ? "" : ", ") + text_of(entry);
-  return '[' + text + ']';
-}
-
-std::string text_of(const Step& step) {
-  std::string text = fmt::format(R"({{"kind": "{}")", step_name(step.kind));
-  const auto add = [&](std::string_view key, const auto& value, bool needed) {
-    if (needed) text += fmt::format(R"(, "{}": {})", key, text_of(value));
-  };
-  add("worker", step.worker, step.worker != 0);
-  add("stage", step.stage, step.stage != 0);
-  add("sources", step.sources, !step.sources.empty());
-  add("destinations", step.destinations, !step.destinations.empty());
-  add("extent", step.extent, moves_data(step) || step.extent != Chunk{});
-  add("flags", step.flags, !step.flags.empty());
-  add("distance", step.distance, step.distance != 0);
-  return text + (step.completes ? R"(, "completes": true})" : "}");
-}
-
-/// A list with an entry on each line, so that plans can be read and compared as text.
-template <class T, class Write>
-std::string lines(const std::vector<T>& entries, std::size_t indent, Write write) {
-  if (entries.empty()) return "[]";
-  std::string text;
-  for (const T& entry : entries) {
-    text += (text.empty() ? "[\n" : ",\n") + std::string(indent + 2, ' ') + write(entry);
+/// Appends to one string: a large plan has tens of millions of numbers.
+class Writer {
+ public:
+  std::string write(const Plan& plan) {
+    put("{\n  \"format\": ", json::literal(format_name));
+    member("version", format_version);
+    member("name", json::literal(plan.name));
+    if (plan.custom) {
+      member("collective", *plan.custom);
+    } else {
+      member("collective", json::literal(name_of(plan.collective)));
+    }
+    if (has_root(plan) || plan.root != 0) member("root", plan.root);
+    member("modes", json::literal(name_of(plan.modes)));
+    if (!plan.hosts.empty()) member("hosts", plan.hosts);
+    member("split", plan.split);
+    member("workers", plan.workers);
+    member("scratch_chunks", plan.scratch_chunks);
+    member("packet_chunks", plan.packet_chunks);
+    member("flags", plan.flags);
+    member("depth", plan.depth);
+    if (plan.threads != 0) member("threads", plan.threads);
+    if (plan.replicas != 0) member("replicas", plan.replicas);
+    member("steps", "");
+    lines(plan.steps, 2, [&](const auto& steps) { lines(steps, 4, [&](const Step& step) { add(step); }); });
+    put("\n}\n");
+    return std::move(text_);
   }
-  return text + '\n' + std::string(indent, ' ') + ']';
-}
 
-std::string text_of(const CustomCollective& custom) {
-  const auto row = [](const auto& entries) { return text_of(entries); };
-  return fmt::format(
-      "{{\n    \"name\": {},\n    \"input_blocks\": {},\n    \"output_blocks\": {},\n"
-      "    \"in_place\": {},\n    \"result\": {}\n  }}",
-      json::literal(custom.name), custom.input_blocks, custom.output_blocks, lines(custom.in_place, 4, row),
-      lines(custom.result, 4, row));
-}
+ private:
+  template <class... Parts>
+  void put(const Parts&... parts) {
+    (add(parts), ...);
+  }
+
+  template <class Value>
+  void member(std::string_view key, const Value& value) {
+    put(",\n  \"", key, "\": ", value);
+  }
+
+  void add(std::string_view text) { text_ += text; }
+  void add(const std::optional<int>& number) { add(number.value_or(-1)); }
+  void add(const Flag& flag) { put("[", flag.peer, ", ", flag.index, "]"); }
+  void add(const Chunk& chunk) {
+    put("[", chunk.rank, ", \"", buffer_name(chunk.buffer), "\", ", chunk.index, "]");
+  }
+
+  void add(int number) {
+    std::array<char, 12> digits{};
+    text_.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr - digits.data());
+  }
+
+  template <class T>
+  void add(const std::vector<T>& entries) {
+    put("[");
+    for (const T& entry : entries) put(&entry == entries.data() ? "" : ", ", entry);
+    put("]");
+  }
+
+  void add(const Step& step) {
+    put(R"({"kind": ")", step_name(step.kind), "\"");
+    if (step.worker != 0) put(R"(, "worker": )", step.worker);
+    if (step.stage != 0) put(R"(, "stage": )", step.stage);
+    if (!step.sources.empty()) put(R"(, "sources": )", step.sources);
+    if (!step.destinations.empty()) put(R"(, "destinations": )", step.destinations);
+    if (moves_data(step) || step.extent != Chunk{}) put(R"(, "extent": )", step.extent);
+    if (!step.flags.empty()) put(R"(, "flags": )", step.flags);
+    if (step.distance != 0) put(R"(, "distance": )", step.distance);
+    put(step.completes ? R"(, "completes": true})" : "}");
+  }
+
+  void add(const CustomCollective& custom) {
+    const auto row = [this](const auto& entries) { this->add(entries); };
+    put("{\n    \"name\": ", json::literal(custom.name), ",\n    \"input_blocks\": ", custom.input_blocks,
+        ",\n    \"output_blocks\": ", custom.output_blocks, ",\n    \"in_place\": ");
+    lines(custom.in_place, 4, row);
+    put(",\n    \"result\": ");
+    lines(custom.result, 4, row);
+    put("\n  }");
+  }
+
+  /// A list with an entry on each line, so that plans can be read and compared as text.
+  template <class T, class Write>
+  void lines(const std::vector<T>& entries, std::size_t indent, Write write_entry) {
+    if (entries.empty()) return put("[]");
+    for (const T& entry : entries) {
+      text_.append(&entry == entries.data() ? "[\n" : ",\n").append(indent + 2, ' ');
+      write_entry(entry);
+    }
+    text_.append("\n").append(indent, ' ').append("]");
+  }
+
+  std::string text_;
+};
 
 }  // namespace
 
-std::string to_json(const Plan& plan) {
-  std::string text = fmt::format("{{\n  \"format\": \"{}\"", format_name);
-  const auto add = [&](std::string_view key, const std::string& value) {
-    text += fmt::format(",\n  \"{}\": {}", key, value);
-  };
-  add("version", text_of(format_version));
-  add("name", json::literal(plan.name));
-  add("collective", plan.custom ? text_of(*plan.custom) : json::literal(name_of(plan.collective)));
-  if (has_root(plan) || plan.root != 0) add("root", text_of(plan.root));
-  add("modes", json::literal(name_of(plan.modes)));
-  if (!plan.hosts.empty()) add("hosts", text_of(plan.hosts));
-  add("split", text_of(plan.split));
-  add("workers", text_of(plan.workers));
-  add("scratch_chunks", text_of(plan.scratch_chunks));
-  add("packet_chunks", text_of(plan.packet_chunks));
-  add("flags", text_of(plan.flags));
-  add("depth", text_of(plan.depth));
-  if (plan.threads != 0) add("threads", text_of(plan.threads));
-  if (plan.replicas != 0) add("replicas", text_of(plan.replicas));
-  add("steps", lines(plan.steps, 2, [](const std::vector<Step>& steps) {
-        return lines(steps, 4, [](const Step& step) { return text_of(step); });
-      }));
-  return text + "\n}\n";
-}
+std::string to_json(const Plan& plan) { return Writer().write(plan); }
 
 }  // namespace peerloom::plan

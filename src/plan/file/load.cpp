@@ -38,7 +38,10 @@ Report verify(const LoadedPlan& loaded) {
   // The importer leaves out what is out of bounds, and what follows from that is no news.
   const auto out_of_bounds = [](const Finding& finding) { return finding.kind == Finding::Kind::bounds; };
   Report report = std::ranges::any_of(loaded.findings, out_of_bounds) ? Report{} : verify(loaded.plan);
-  report.findings.insert(report.findings.end(), loaded.findings.begin(), loaded.findings.end());
+  // The importer can say why a signal or packet of the original does not order a race.
+  const bool races = !report.sound() && report.findings.front().kind == Finding::Kind::race;
+  report.findings.insert(races ? report.findings.begin() : report.findings.end(), loaded.findings.begin(),
+                         loaded.findings.end());
   return report;
 }
 

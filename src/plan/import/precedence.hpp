@@ -13,17 +13,23 @@ class Precedence {
   Precedence(const Graph& graph, Strength least);
 
   /// Whether `first` is `second`, or comes before it in every run.
-  bool operator()(int first, int second) const {
-    const int block = graph_.events[first].block;
-    return block == graph_.events[second].block ? first <= second
-                                                : first <= clocks_[clock_of_[second]][block];
-  }
+  bool operator()(int first, int second) const;
 
  private:
+  /// The last event that is known to be over in each block that has been heard from, in ascending order.
+  /// Most hear from few of the thousands of blocks that a plan may have.
+  using Clock = std::vector<int>;
+
+  void learn(Clock& clock, const Clock& news, int sender);
+
   const Graph& graph_;
-  /// For each block, its last event that is known to be over. Events share a clock until one learns more.
-  std::vector<std::vector<int>> clocks_;
+  /// Events share a clock until one learns more.
+  std::vector<Clock> clocks_;
+  // By event.
   std::vector<int> clock_of_;
+  std::vector<int> block_of_;
+  /// Room for `learn`.
+  Clock merged_;
 };
 
 }  // namespace peerloom::plan::mscclpp

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "plan/lowering/lists.hpp"
+
 namespace peerloom::plan {
 namespace {
 
 class Fuser {
  public:
-  explicit Fuser(const Plan& shape) : flow_{shape}, uses_(shape.ranks()) {}
+  Fuser(const Plan& shape, std::size_t operations) : flow_{shape}, uses_(shape.ranks()) {
+    flow_.operations.reserve(operations);
+  }
 
   void add(const Operation& operation) {
     const Step& step = operation.step;
@@ -19,7 +23,10 @@ class Fuser {
                std::ranges::find(destinations, step.destinations.front()) == destinations.end()) {
       destinations.push_back(step.destinations.front());
     }
-    for (const Chunk& to : step.destinations) uses_[to] = {.last = index, .carriers = {index}};
+    for (const Chunk& to : step.destinations) {
+      Uses& uses = uses_[to] = {.last = index};
+      lists_.append(uses.carriers, index);
+    }
   }
 
   Dataflow finish() { return std::move(flow_); }
@@ -31,7 +38,7 @@ class Fuser {
     /// The last operation that touches the chunk.
     int last = none;
     /// The operations that have its present value in hand: its writer, and the copies from it.
-    std::vector<int> carriers{};
+    Lists::List carriers{};
   };
 
   int append(const Operation& operation) {
@@ -39,7 +46,7 @@ class Fuser {
     flow_.operations.push_back(operation);
     for (const Chunk& source : operation.step.sources) uses_[source].last = index;
     if (operation.step.kind == Step::Kind::copy)
-      uses_[operation.step.sources.front()].carriers.push_back(index);
+      lists_.append(uses_[operation.step.sources.front()].carriers, index);
     return index;
   }
 
@@ -50,23 +57,24 @@ class Fuser {
     if (const auto input = flow_.overwritten_input(copy.step, to)) {
       earliest = std::max(earliest, uses_[*input].last);
     }
-    for (const int index : uses_[copy.step.sources.front()].carriers) {
+    const auto can_host = [&](int index) {
       const auto& [rank, step, pin] = flow_.operations[index];
-      if (rank != copy.rank || index < earliest || (copy.pin && copy.pin != pin)) continue;
+      if (rank != copy.rank || index < earliest || (copy.pin && copy.pin != pin)) return false;
       // Only a reduce may write its own source.
-      if (step.kind == Step::Kind::reduce || step.sources.front() != to) return index;
-    }
-    return none;
+      return step.kind == Step::Kind::reduce || step.sources.front() != to;
+    };
+    return lists_.find_if(uses_[copy.step.sources.front()].carriers, can_host).value_or(none);
   }
 
   Dataflow flow_;
+  Lists lists_;
   ChunkMap<Uses> uses_;
 };
 
 }  // namespace
 
 Dataflow fuse(const Plan& shape, std::span<const Operation> operations) {
-  Fuser fuser(shape);
+  Fuser fuser(shape, operations.size());
   for (const Operation& operation : operations) fuser.add(operation);
   return fuser.finish();
 }

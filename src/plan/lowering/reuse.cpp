@@ -6,6 +6,7 @@
 #include <optional>
 #include <tuple>
 
+#include "plan/lowering/lists.hpp"
 #include "plan/lowering/synchronize.hpp"
 
 namespace peerloom::plan {
@@ -19,6 +20,8 @@ std::vector<Place> sort_by_level(Dataflow& flow, const Schedule& schedule) {
       order, {}, [&](int i) { return std::tuple(schedule.places[i].level, schedule.places[i].local); });
   std::vector<Operation> operations;
   std::vector<Place> places;
+  operations.reserve(order.size());
+  places.reserve(order.size());
   for (const int i : order) {
     operations.push_back(std::move(flow.operations[i]));
     places.push_back(schedule.places[i]);
@@ -37,12 +40,13 @@ class Allocator {
         pools_(flow.ranks()) {}
 
   void run() {
-    for_each_use([&](int operation, Chunk& chunk) { lives_[chunk].users.push_back(operation); });
+    for_each_use([&](int operation, Chunk& chunk) { lists_.append(lives_[chunk].users, operation); });
     for_each_use([&](int operation, Chunk& chunk) {
       Life& life = lives_[chunk];
       if (!life.number) {
         life.number = take(pools_[chunk.rank], operation);
-        pools_[chunk.rank].by_last_use.emplace(life.users.back(), chunk);
+        const int last = lists_.back(life.users);
+        pools_[chunk.rank].by_last_use.emplace(last, Tenant{life, places_[last]});
       }
       chunk.index = *life.number;
     });
@@ -51,15 +55,21 @@ class Allocator {
  private:
   /// Of a chunk as the program names it.
   struct Life {
-    std::vector<int> users;
+    Lists::List users;
     std::optional<int> number;
+  };
+
+  /// All that a search asks of a chunk, so that turning one down takes no look-up.
+  struct Tenant {
+    Life life;
+    Place last_use;
   };
 
   /// A rank's scratch.
   struct Pool {
     int size = 0;
     /// The latest chunk to be given each number.
-    std::multimap<int, Chunk> by_last_use;
+    std::multimap<int, Tenant> by_last_use;
   };
 
   template <class Visit>
@@ -78,15 +88,21 @@ class Allocator {
     // Only a reduce may write its own source.
     if (user == writer) return flow_.operations[writer].step.kind == Step::Kind::reduce;
     if (user > writer) return false;
-    return places_[user].lane == places_[writer].lane || clocks_.orders({places_[user], places_[writer]});
+    return knows_of(places_[writer], places_[user]);
+  }
+
+  bool knows_of(const Place& later, const Place& earlier) {
+    return earlier.lane == later.lane || clocks_.orders({earlier, later});
   }
 
   int take(Pool& pool, int writer) {
     // The oldest are the likeliest. Trying all would take quadratic time where none will do.
     int tries = 64;
     for (auto it = pool.by_last_use.begin(); it != pool.by_last_use.end() && tries-- > 0; ++it) {
-      const Life& life = lives_[it->second];
-      if (!std::ranges::all_of(life.users, [&](int user) { return is_over_before(user, writer); })) continue;
+      if (it->first > writer) break;
+      const auto [life, last_use] = it->second;
+      if (!knows_of(places_[writer], last_use)) continue;
+      if (lists_.find_if(life.users, [&](int user) { return !is_over_before(user, writer); })) continue;
       pool.by_last_use.erase(it);
       return *life.number;
     }
@@ -96,6 +112,7 @@ class Allocator {
   Dataflow& flow_;
   std::vector<Place> places_;
   Clocks clocks_;
+  Lists lists_;
   ChunkMap<Life> lives_;
   std::vector<Pool> pools_;
 };

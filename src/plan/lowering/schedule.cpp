@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/lowering/lists.hpp"
+
 namespace peerloom::plan {
 namespace {
 
@@ -17,11 +19,11 @@ struct Accesses {
   int first_writer = none;
   int writer = none;
   /// Since the last write.
-  std::vector<int> readers;
+  Lists::List readers;
 };
 
 /// In order of `after`. Leaves in `chunks` how the program ends.
-std::vector<Edge> find_edges(const Dataflow& flow, ChunkMap<Accesses>& chunks) {
+std::vector<Edge> find_edges(const Dataflow& flow, ChunkMap<Accesses>& chunks, Lists& lists) {
   std::vector<Edge> edges;
   for (int i = 0; i < std::ssize(flow.operations); ++i) {
     const auto follow = [&](int earlier) {
@@ -30,15 +32,16 @@ std::vector<Edge> find_edges(const Dataflow& flow, ChunkMap<Accesses>& chunks) {
     const auto write = [&](Accesses& chunk) {
       // Readers follow the last writer already.
       if (chunk.readers.empty()) follow(chunk.writer);
-      for (const int reader : chunk.readers) follow(reader);
-      chunk.readers.clear();
+      lists.for_each(chunk.readers, follow);
+      chunk.readers = {};
       chunk.writer = i;
       if (chunk.first_writer == none) chunk.first_writer = i;
     };
     const Step& step = flow.operations[i].step;
     for (const Chunk& source : step.sources) {
-      follow(chunks[source].writer);
-      chunks[source].readers.push_back(i);
+      Accesses& chunk = chunks[source];
+      follow(chunk.writer);
+      lists.append(chunk.readers, i);
     }
     for (const Chunk& destination : step.destinations) {
       write(chunks[destination]);
@@ -85,13 +88,13 @@ void add_crossings(const std::vector<Edge>& edges, Schedule& result) {
   }
 }
 
-void add_reuses(const Dataflow& flow, ChunkMap<Accesses>& chunks, Schedule& result) {
+void add_reuses(const Dataflow& flow, ChunkMap<Accesses>& chunks, const Lists& lists, Schedule& result) {
   for (int i = 0; i < std::ssize(flow.operations); ++i) {
     for (const Chunk& chunk : flow.operations[i].step.destinations) {
       if (chunk.buffer != Buffer::scratch || chunks[chunk].first_writer != i) continue;
-      for (const int reader : chunks[chunk].readers) {
+      lists.for_each(chunks[chunk].readers, [&](int reader) {
         result.reuses.push_back({result.places[reader], result.places[i]});
-      }
+      });
     }
   }
 }
@@ -104,11 +107,12 @@ Schedule schedule(const Dataflow& flow) {
     result.places.push_back({.lane = flow.lane(operation.rank, operation.step.worker), .local = true});
   }
   ChunkMap<Accesses> chunks(flow.ranks());
-  const std::vector<Edge> edges = find_edges(flow, chunks);
+  Lists lists;
+  const std::vector<Edge> edges = find_edges(flow, chunks, lists);
   assign_levels(edges, result);
   add_closing_dependencies(flow, result);
   add_crossings(edges, result);
-  add_reuses(flow, chunks, result);
+  add_reuses(flow, chunks, lists, result);
   return result;
 }
 

@@ -176,7 +176,8 @@ void check_affordable(const Plan& plan, int rounds, Findings& findings) {
     flags += std::ssize(step.flags);
   });
   const int workers = BusyWorkers(plan).count();
-  if (signals * rounds * workers <= limits::clock_entries && flags * rounds * workers <= limits::clock_joins)
+  if ((signals * rounds + workers) * workers <= limits::clock_entries &&
+      flags * rounds * workers <= limits::clock_joins)
     return;
   findings.add(
       Kind::malformed,
