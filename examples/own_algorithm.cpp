@@ -72,8 +72,8 @@ int main() try {
   world.run("prefix_sum", x.local(), y.local());
   world.all_reduce(x.local(), x.local(), peerloom::Reduce::sum, {.algorithm = "my_ring"});
 
-  const bool right =
-      holds(world, x.local(), ranks * (ranks + 1) / 2) && holds(world, y.local(), (rank + 1) * (rank + 2) / 2);
+  const bool right = holds(world, x.local(), ranks * (ranks + 1) / 2) &&
+                     holds(world, y.local(), (rank + 1) * (rank + 2) / 2);
   std::printf("rank %d of %d: the sums are %s\n", rank, ranks, right ? "right" : "wrong");
   return right ? 0 : 1;
 } catch (const peerloom::Error& error) {

@@ -75,7 +75,11 @@ Exposure exposure(const Plan& plan, int rank) {
 
 bool is_direct(const Plan& plan) {
   for (int rank = 0; rank < plan.ranks(); ++rank) {
-    if (exposure(plan, rank) != Exposure()) return true;
+    const auto is_peers = [&](const Chunk& chunk) { return chunk.rank != rank && is_callers(chunk.buffer); };
+    for (const Step& step : plan.steps[rank]) {
+      if (std::ranges::any_of(step.sources, is_peers) || std::ranges::any_of(step.destinations, is_peers))
+        return true;
+    }
   }
   return false;
 }

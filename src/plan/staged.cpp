@@ -93,24 +93,12 @@ class Stager {
   std::vector<Operation> operations_;
 };
 
-template <class Predicate>
-bool any_step(const Plan& plan, Predicate predicate) {
-  for (int rank = 0; rank < plan.ranks(); ++rank) {
-    for (const Step& step : plan.steps[rank]) {
-      if (predicate(rank, step)) return true;
-    }
-  }
-  return false;
-}
-
-bool touches_a_peers_buffers(int rank, const Step& step) {
-  const auto is_peers = [&](const Chunk& chunk) { return chunk.rank != rank && is_callers(chunk.buffer); };
-  return std::ranges::any_of(step.sources, is_peers) || std::ranges::any_of(step.destinations, is_peers);
-}
-
 /// A plan with no scratch ran a long message in one round, and would now wait in each of many.
 bool wants_pipeline(const Plan& plan) {
-  return plan.scratch_chunks == 0 || any_step(plan, [](int, const Step& step) { return step.stage > 0; });
+  const auto has_stages = [](const std::vector<Step>& steps) {
+    return std::ranges::any_of(steps, [](const Step& step) { return step.stage > 0; });
+  };
+  return plan.scratch_chunks == 0 || std::ranges::any_of(plan.steps, has_stages);
 }
 
 }  // namespace
@@ -119,7 +107,7 @@ Plan staged(const Plan& plan) {
   Plan shape = plan;
   shape.modes = Modes::both;
   const bool serves_all_modes = runs_out_of_place(plan) && runs_in_place(plan) == runs_in_place(shape);
-  if (serves_all_modes && !any_step(plan, touches_a_peers_buffers)) return shape;
+  if (serves_all_modes && !is_direct(plan)) return shape;
 
   shape.steps.assign(plan.ranks(), {});
   const Dataflow flow{.shape = shape, .operations = Stager(plan).run()};

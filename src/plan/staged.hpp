@@ -9,7 +9,7 @@ namespace peerloom::plan {
 /// chunks that the original writes or that must hold something, and no others.
 ///
 /// A plan that is like this already comes back as it is. Any other comes back on one worker a rank.
-/// Throws an `InvalidArgument` if the result would be past the limits of a plan.
+/// Throws an `InvalidArgument` if it is too large to lower. Near the limits of a plan, it may grow past them.
 Plan staged(const Plan& plan);
 
 }  // namespace peerloom::plan

@@ -80,7 +80,7 @@ TEST(Language, AWrongProgramGetsAFindingAndNoFold) {
   ASSERT_FALSE(report.sound());
   EXPECT_EQ(report.findings[0].kind, Finding::Kind::wrong_result);
   EXPECT_THAT(plan.listing(), HasSubstr("lacks the input of rank 1"));
-  EXPECT_THAT(plan.svg(), HasSubstr("lacks the input of rank 1"));
+  EXPECT_THAT(plan.svg(), HasSubstr("wrong_result"));
   EXPECT_THAT(refusal([&] { return plan.fold(1); }), HasSubstr("not sound: wrong_result"));
 }
 

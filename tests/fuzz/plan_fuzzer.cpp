@@ -1,5 +1,6 @@
 // Whatever the bytes: the readers give a plan or an `InvalidArgument`, and a plan is verified, listed, drawn,
-// and comes back from its own file. docs/plan-files.md says how to run this.
+// and comes back from its own file. A sound one stays sound when staged.
+// docs/plan-files.md says how to run this.
 
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include "plan/file/load.hpp"
 #include "plan/show/svg.hpp"
 #include "plan/show/text.hpp"
+#include "plan/staged.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer calls it by this name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -22,6 +24,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     list_steps(loaded.plan, report);
     draw_svg(loaded.plan, report);
     if (parse_plan(to_json(loaded.plan), "output").plan != loaded.plan) std::abort();
+    if (!report.sound()) return 0;
+    const Report after = verify(staged(loaded.plan));
+    // It may have grown past a limit.
+    if (!after.sound() && after.findings.front().kind != Finding::Kind::malformed) std::abort();
   } catch (const peerloom::InvalidArgument&) {
     return 0;
   }

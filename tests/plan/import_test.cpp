@@ -134,7 +134,7 @@ TEST(Import, APacketEndsItsSendersReadsButPublishesNoWrite) {
   const Ops keep{move("recpkt", {local('i', "ME"), local('s', "0")}, {local('i', "ME"), local('s', "1")})};
   EXPECT_THAT(
       verdict("reducescatter", {scatter, keep, {move("upkt", {local('s', "1")}, {local('i', "ME")})}}),
-      HasSubstr("only a packet"));
+      testing::ContainsRegex("^[^\n]*only a packet"));
   EXPECT_THAT(verdict("allreduce", {reduce}), HasSubstr(": deadlock:"));
 }
 
