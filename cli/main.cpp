@@ -63,6 +63,7 @@ int run_command(int argc, char** argv) {
   add_plan(app, exit_code);
   add_verify(app, exit_code);
   add_show(app, exit_code);
+  add_cache(app, exit_code);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

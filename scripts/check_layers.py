@@ -15,7 +15,7 @@ PARTS = ("include", "src", "cli", "examples", "tests", "benchmarks")
 
 # The public classes whose bodies are in src/api. The other public headers hold value types.
 API_HEADERS = {
-    f"include/peerloom/{name}.hpp" for name in ("device", "group", "peerloom", "plan", "program", "symmetric")
+    f"include/peerloom/{name}.hpp" for name in ("bundle", "device", "group", "peerloom", "plan", "program", "symmetric")
 }
 CLI_MAY_USE = (
     "cli/",
@@ -27,6 +27,7 @@ CLI_MAY_USE = (
     "src/tune/",
     "src/algorithms/catalog.hpp",
     "src/backend/device.hpp",
+    "src/kernel/disk_cache.hpp",
     "src/execute/device/emit.hpp",
     "src/api/internals.hpp",
 )

@@ -13,12 +13,17 @@ endif()
 
 set(results ${PROJECT_BINARY_DIR}/test-results)
 
+# All tests share one kernel cache, which is never the user's.
+set(test_cache ${PROJECT_BINARY_DIR}/test-cache)
+set_source_files_properties(support/cache_folder.cpp PROPERTIES
+                            COMPILE_DEFINITIONS PEERLOOM_TEST_CACHE="${test_cache}/peerloom")
+
 # Each folder is one executable, <folder>_tests, and one test for CTest: a process per case would take longer
 # to start than most cases take to run.
 function(peerloom_add_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   set(target ${folder}_tests)
-  add_executable(${target} ${sources})
+  add_executable(${target} ${sources} support/cache_folder.cpp)
   if(NOT ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/main.cpp IN_LIST sources)
     target_link_libraries(${target} PRIVATE GTest::gtest_main)
   endif()
@@ -49,6 +54,8 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 target_compile_definitions(plan_tests PRIVATE PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_property(SOURCE kernel/saved_test.cpp PROPERTY
+             COMPILE_DEFINITIONS PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(fuzz)
 add_subdirectory(project)

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "peerloom/export.hpp"
 #include "peerloom/types.hpp"
@@ -39,9 +41,18 @@ class PEERLOOM_API Device {
   Backend backend() const noexcept { return backend_; }
   int index() const noexcept { return index_; }
   std::string name() const;
+  /// What kernels are compiled for, such as "sm_90". Empty for the CPU backend, which runs none.
+  std::string target() const;
+  bool operator==(const Device&) const = default;
+
+  /// Makes as many sub-devices of `compute_units` each as fit, numbered after the devices there are.
+  /// Each call makes new ones. Throws `Unavailable` unless the backend is SYCL and the device can be split.
+  std::vector<Device> partition(int compute_units) const;
 
   /// Allocates on this rank alone. The memory is aligned to 4 KiB and its contents are unspecified.
   Buffer allocate(std::size_t bytes) const;
+  /// As `Group::copy`, for a program that has no group. Without a stream it returns when it is done.
+  void copy(View to, ConstView from, std::optional<Stream> stream = {}) const;
 
  private:
   Backend backend_;

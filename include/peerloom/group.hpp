@@ -19,8 +19,13 @@
 
 namespace peerloom {
 
+class Arguments;
+class Bundle;
+class Kernel;
 class Plan;
 class Store;
+struct Grid;
+struct Source;
 
 /// The optional part of a collective call.
 struct CallOptions {
@@ -170,6 +175,20 @@ class PEERLOOM_API Group {
   /// Moves all the messages at once, so that only those of one pair and direction wait for each other.
   void send_receive(std::span<const Send> sends, std::span<const Receive> receives,
                     std::optional<Stream> stream = {});
+
+  // Kernels of the user's own, with peerloom/bundle.hpp
+
+  /// Collective, though each rank may give another source. Builds it for this rank's device, and returns once
+  /// all ranks have loaded theirs, so that no load can hold up a launch. If one fails, all throw, and the
+  /// group stays usable.
+  Bundle load(const Source& source);
+  /// The same for a bundle that was saved, or built ahead of time.
+  Bundle load(const Bundle& bundle);
+  /// As `Kernel::launch` on this rank's device, and the group knows of it: `synchronize` and `close` wait for
+  /// it, no load or release of memory overtakes it, and a wait that gives up in it is thrown as the group's
+  /// failure.
+  void launch(const Kernel& kernel, const Grid& grid, const Arguments& arguments,
+              std::optional<Stream> stream = {});
 
   // Progress and failure
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "peerloom/error.hpp"
 #include "peerloom/types.hpp"
@@ -35,6 +36,10 @@ struct Options {
   std::optional<int> max_blocks{};
   /// Called once, on a thread of the library's, when the group fails. It must not destroy the group.
   std::function<void(const Error&)> on_failure{};
+  /// Where compiled kernels are kept. `PEERLOOM_CACHE_DIR`; peerloom under XDG's cache directory.
+  std::optional<std::string> cache_dir{};
+  /// The most that they take there; with 0, none is kept. `PEERLOOM_CACHE_MIB`; 256 MiB.
+  std::optional<std::size_t> cache_bytes{};
 };
 
 }  // namespace peerloom

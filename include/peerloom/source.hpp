@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,7 @@ struct Header {
 };
 
 /// Device code, and all that is needed to compile it. It may always include what is in `peerloom/device/`.
-struct Source {
+struct PEERLOOM_API Source {
   /// What the compiler's messages call it.
   std::string name = "source";
   std::string text{};
@@ -30,9 +31,21 @@ struct Source {
   std::vector<std::string> instantiations{};
 
   /// The file's text under the file's name, with its folder as the first include folder.
-  PEERLOOM_API static Source from_file(const std::string& path);
+  static Source from_file(const std::string& path);
 
   bool operator==(const Source&) const = default;
+};
+
+/// Where a bundle came from: the dearest thing that was needed to make it.
+enum class Origin : std::uint8_t {
+  /// The process had built the source for all of its devices together.
+  bundle,
+  /// The process had binaries for such devices, or another thread was making them.
+  memory,
+  disk,
+  compiler,
+  /// It was read from a saved bundle.
+  saved,
 };
 
 /// A source does not compile. The message holds the compiler's log.

@@ -66,8 +66,8 @@ class Compiler {
   virtual std::vector<std::string> exact_arithmetic() const = 0;
 
   /// Compiles as C++20 unless the options say otherwise. Headers are looked for in `source.headers`, beside
-  /// the header that includes them, in the include folders and in the compiler's own, and never in the
-  /// working folder. Throws a `CompileError` with the log, in which the text is called `source.name`.
+  /// the file that includes them, in the include folders and in the compiler's own. The cache knows of no
+  /// other place. Throws a `CompileError` with the log, in which the text is called `source.name`.
   virtual Binary compile(const Source& source, const std::string& target) = 0;
 };
 

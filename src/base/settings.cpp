@@ -19,6 +19,9 @@ constexpr Variable backend_variable{"PEERLOOM_BACKEND", "cpu", "where ranks comp
 constexpr Variable heap_variable{"PEERLOOM_HEAP", "native", "where symmetric memory comes from"};
 constexpr Variable timeout_variable{"PEERLOOM_TIMEOUT", "600", "seconds that a wait for a peer may last"};
 constexpr Variable log_variable{"PEERLOOM_LOG", "warning", "what is written to standard error"};
+constexpr Variable cache_variable{"PEERLOOM_CACHE_DIR", "~/.cache/peerloom",
+                                  "where compiled kernels are kept"};
+constexpr Variable cache_size_variable{"PEERLOOM_CACHE_MIB", "256", "the most that they take there"};
 
 std::mutex environment_mutex;
 
@@ -56,6 +59,30 @@ std::chrono::nanoseconds timeout(const Options& options) {
       std::chrono::duration<double>(std::min(seconds, decades)));
 }
 
+std::string cache_dir(const Options& options) {
+  if (options.cache_dir && (options.cache_dir->empty() || options.cache_dir->find('\0') != std::string::npos))
+    throw InvalidArgument(fmt::format("cache_dir must be a path, not {}", quote(*options.cache_dir)));
+  if (const auto given = options.cache_dir ? options.cache_dir : read_variable(cache_variable.name))
+    return *given;
+  // XDG has a relative path ignored.
+  if (const auto xdg = read_variable("XDG_CACHE_HOME"); xdg && xdg->starts_with('/'))
+    return *xdg + "/peerloom";
+  const auto home = read_variable("HOME");
+  return home && home->starts_with('/') ? *home + "/.cache/peerloom" : "";
+}
+
+std::size_t cache_bytes(const Options& options) {
+  if (options.cache_bytes) return *options.cache_bytes;
+  const std::string text = value_of(cache_size_variable);
+  std::uint32_t mib = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mib);
+  if (error != std::errc() || *end != '\0') {
+    throw InvalidArgument(fmt::format("{}: {} is not a whole number of MiB, such as 256 or 0",
+                                      cache_size_variable.name, quote(text)));
+  }
+  return std::size_t{mib} << 20;
+}
+
 }  // namespace
 
 Settings resolve(const Options& options) {
@@ -76,11 +103,14 @@ Settings resolve(const Options& options) {
           .device = options.device,
           .staging_bytes = options.staging_bytes,
           .max_blocks = options.max_blocks,
-          .on_failure = options.on_failure};
+          .on_failure = options.on_failure,
+          .cache_dir = cache_dir(options),
+          .cache_bytes = cache_bytes(options)};
 }
 
 std::span<const Variable> variables() {
-  static constexpr std::array all{backend_variable, heap_variable, timeout_variable, log_variable};
+  static constexpr std::array all{backend_variable, heap_variable,  timeout_variable,
+                                  log_variable,     cache_variable, cache_size_variable};
   return all;
 }
 

@@ -21,6 +21,9 @@ struct Settings {
   std::optional<std::size_t> staging_bytes;
   std::optional<int> max_blocks;
   std::function<void(const Error&)> on_failure;
+  /// Empty if the user has no home.
+  std::string cache_dir{};
+  std::size_t cache_bytes = 0;
 };
 
 /// Throws an `InvalidArgument` that names a bad option or variable.

@@ -12,6 +12,8 @@
 
 namespace peerloom::execute {
 
+struct Station;
+
 /// Where the blocks of a call with a count per rank start, in bytes. Each list has one more entry, for the
 /// end.
 struct Blocks {
@@ -126,6 +128,9 @@ class Executor : public backend::Resource {
   virtual void poll() = 0;
   /// The watch thread's chore: polls, and tells kernels what has become of the group.
   virtual void tend() = 0;
+
+  /// Where the user's kernels are launched. Null on the CPU.
+  virtual Station* station() { return nullptr; }
 
   /// See `Engine::skip_to_call`.
   virtual void skip_to_call(std::uint32_t number) = 0;

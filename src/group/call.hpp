@@ -30,6 +30,7 @@ struct Call {
     split,
     add_algorithm,
     set_default,
+    load,
     /// These two are between a pair of ranks, and stay out of the log.
     send,
     receive,

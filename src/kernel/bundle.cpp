@@ -1,49 +1,91 @@
 #include "kernel/bundle.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <utility>
+
+#include "base/names.hpp"
+#include "base/text.hpp"
+#include "kernel/format.hpp"
 
 namespace peerloom::kernel {
 namespace {
 
-std::vector<Header> device_headers() {
-  return {
-#include "embedded_headers.inc"
-  };
+constexpr Format bundle_format{"a saved bundle", "PLMBUNDL", 1};
+
+std::string without_blanks(std::string_view name) {
+  std::string kept(name);
+  std::erase(kept, ' ');
+  return kept;
+}
+
+std::string list(const std::vector<std::string_view>& names) {
+  constexpr std::size_t most = 20;
+  if (names.empty()) return "none";
+  return fmt::format("{}{}", fmt::join(std::span(names).first(std::min(names.size(), most)), ", "),
+                     names.size() > most ? " and more" : "");
 }
 
 }  // namespace
 
-Bundle& Bundle::of(const std::string& source, const std::string& kernel_name) {
-  static std::mutex mutex;
-  // Never destroyed: graphs may replay its kernels until the process ends.
-  static auto& bundles = *new std::map<std::pair<std::string, std::string>, Bundle>;
-  const std::scoped_lock lock(mutex);
-  return bundles.try_emplace({source, kernel_name}, source, kernel_name).first->second;
+std::vector<std::shared_ptr<Code>> Bundle::codes() const {
+  std::vector<std::shared_ptr<Code>> used = build->codes;
+  const std::vector<int> indices = devices.indices();
+  std::erase_if(used, [&](const std::shared_ptr<Code>& code) {
+    const auto runs_it = [&](int index) { return build->placements[index].code == code.get(); };
+    return !indices.empty() && std::ranges::none_of(indices, runs_it);
+  });
+  return used;
 }
 
-const backend::Binary& Bundle::binary(Backend backend, const std::string& target) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = binaries_.find(target); found != binaries_.end()) return found->second;
-  backend::Compiler& compiler = backend::compiler(backend);
-  const Source source{.text = source_, .headers = device_headers(), .options = compiler.exact_arithmetic()};
-  return binaries_.emplace(target, compiler.compile(source, target)).first->second;
+std::size_t Bundle::position_of(std::string_view kernel, const Code& code) const {
+  const std::vector<backend::Signature>& kernels = code.binary().kernels;
+  const std::string wanted = without_blanks(kernel);
+  std::vector<std::string_view> names;
+  std::vector<std::string_view> symbols;
+  std::size_t position = 0;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    names.emplace_back(kernels[i].name);
+    if (kernels[i].symbol != kernel && without_blanks(kernels[i].name) != wanted) continue;
+    if (std::ranges::find(symbols, kernels[i].symbol) == symbols.end())
+      symbols.emplace_back(kernels[i].symbol);
+    position = i;
+  }
+  if (symbols.size() == 1) return position;
+  if (symbols.empty()) {
+    throw InvalidArgument(fmt::format("{} has no kernel {} for {}; it has {}", build->name, quote(kernel),
+                                      code.target(), list(names)));
+  }
+  throw InvalidArgument(fmt::format("{} has several kernels named {}; ask for one of the symbols {}",
+                                    build->name, quote(kernel), list(symbols)));
 }
 
-std::optional<backend::Kernel> Bundle::loaded(const backend::Accelerator& device) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = kernels_.find(&device);
-  return found == kernels_.end() ? std::nullopt : std::optional(found->second);
+Entry Bundle::entry(std::string_view kernel, int device) const {
+  const Build::Placement& placement = build->placements.at(device);
+  const std::size_t position = position_of(kernel, *placement.code);
+  return {placement.device, placement.kernels[position], &placement.code->binary().kernels[position]};
 }
 
-backend::Kernel Bundle::load(backend::Accelerator& device) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto kernel = loaded(device)) return *kernel;
-  const backend::Binary& code = binary(device.backend(), device.target());
-  const auto place = std::ranges::find(code.kernels, kernel_name_, &backend::Signature::name);
-  const backend::Kernel kernel = device.load(code, {}).kernels.at(place - code.kernels.begin());
-  kernels_.emplace(&device, kernel);
-  return kernel;
+std::string Bundle::to_bytes() const {
+  const auto saved = codes();
+  Writer writer;
+  writer.text(name_of(build->backend)).text(build->name).number(saved.size());
+  for (const std::shared_ptr<Code>& code : saved) writer.text(code->target()).binary(code->binary());
+  return writer.seal(bundle_format);
+}
+
+Bundle Bundle::from_bytes(std::string_view bytes) {
+  Reader reader(bytes, bundle_format);
+  Build read{parse<Backend>("its backend", reader.text()), std::string(reader.text())};
+  read.codes.resize(reader.count("targets", most_targets));
+  if (read.codes.empty()) throw InvalidArgument("it is malformed: it has no target");
+  for (std::shared_ptr<Code>& code : read.codes) {
+    std::string target(reader.text());
+    code = std::make_shared<Code>(std::move(target), reader.binary());
+  }
+  reader.expect_end();
+  return {std::make_shared<Build>(std::move(read)), {}, Origin::saved};
 }
 
 }  // namespace peerloom::kernel

@@ -1,38 +1,60 @@
 #pragma once
 
-#include <map>
-#include <mutex>
-#include <optional>
+#include <memory>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
-#include "backend/compiler.hpp"
-#include "backend/device.hpp"
+#include "kernel/code.hpp"
+#include "kernel/device_set.hpp"
+#include "peerloom/source.hpp"
 
 namespace peerloom::kernel {
 
-/// Device source with one kernel, compiled once per target and loaded once per device.
-/// The source may include the headers in peerloom/device/. Any thread may use a bundle.
-class Bundle {
- public:
-  /// The process's one bundle of this source, so that ranks that are threads share the work.
-  static Bundle& of(const std::string& source, const std::string& kernel_name);
+inline constexpr std::uint32_t most_targets = 64;
 
-  Bundle(std::string source, std::string kernel_name)
-      : source_(std::move(source)), kernel_name_(std::move(kernel_name)) {}
+/// A source's binaries, and where they are loaded. It never changes once it is made.
+struct Build {
+  struct Placement {
+    backend::Accelerator* device = nullptr;
+    const Code* code = nullptr;
+    std::span<const backend::Kernel> kernels;
+  };
 
-  /// Compiles on first use. It needs no device.
-  const backend::Binary& binary(Backend backend, const std::string& target);
-  /// The kernel, if it is on this device already.
-  std::optional<backend::Kernel> loaded(const backend::Accelerator& device);
-  /// Loads on first use, which waits as `Accelerator::load` does.
-  backend::Kernel load(backend::Accelerator& device);
+  Backend backend;
+  std::string name;
+  std::vector<std::shared_ptr<Code>> codes{};
+  DeviceSet devices{};
+  /// By the device's index.
+  std::vector<Placement> placements{};
+};
 
- private:
-  std::string source_;
-  std::string kernel_name_;
-  std::recursive_mutex mutex_;
-  std::map<std::string, backend::Binary> binaries_;
-  std::map<const backend::Accelerator*, backend::Kernel> kernels_;
+/// A kernel on one device.
+struct Entry {
+  backend::Accelerator* device = nullptr;
+  backend::Kernel kernel;
+  const backend::Signature* signature = nullptr;
+};
+
+/// A build as seen from some of its devices, so that what a bundle allows does not depend on what the cache
+/// held.
+struct Bundle {
+  std::shared_ptr<const Build> build;
+  /// Empty if it was built for targets, or read from a file.
+  DeviceSet devices;
+  Origin origin;
+
+  /// Those that its devices run, or all if it has none.
+  std::vector<std::shared_ptr<Code>> codes() const;
+  /// The device must be one of the bundle's. Throws as `position_of`.
+  Entry entry(std::string_view kernel, int device) const;
+  /// Throws an `InvalidArgument` that lists the kernels there are.
+  std::size_t position_of(std::string_view kernel, const Code& code) const;
+
+  std::string to_bytes() const;
+  /// Throws an `InvalidArgument` that says what is wrong with them.
+  static Bundle from_bytes(std::string_view bytes);
 };
 
 }  // namespace peerloom::kernel

@@ -80,6 +80,15 @@ void refuse(std::string_view call, std::string_view reason) {
 
 void check_view(std::string_view call, std::string_view role, ConstView view) { check(call, role, view); }
 
+void check_copy(ConstView to, ConstView from) {
+  check_view("copy", "destination", to);
+  check_view("copy", "source", from);
+  if (to.bytes() != from.bytes()) {
+    refuse("copy",
+           fmt::format("the source has {} bytes, but the destination has {}", from.bytes(), to.bytes()));
+  }
+}
+
 void check_peer(std::string_view call, int peer, int ranks) {
   if (peer < 0 || peer >= ranks) refuse_with(call, "there is no rank {} in a group of size {}", peer, ranks);
 }

@@ -16,6 +16,9 @@ namespace peerloom::ops {
 /// The type is one, the pointer is aligned to it and not null, and the length is possible.
 void check_view(std::string_view call, std::string_view role, ConstView view);
 
+/// Both views are sound, and of one length in bytes.
+void check_copy(ConstView to, ConstView from);
+
 void check_peer(std::string_view call, int peer, int ranks);
 
 /// The buffers that a collective takes on one rank.

@@ -132,12 +132,7 @@ std::shared_ptr<const group::Region> Engine::rendezvous(void* data, std::size_t 
 
 void Engine::copy(View to, ConstView from, std::optional<Stream> stream) {
   member_.check();
-  check_view("copy", "destination", to);
-  check_view("copy", "source", from);
-  if (to.bytes() != from.bytes()) {
-    refuse("copy",
-           fmt::format("the source has {} bytes, but the destination has {}", from.bytes(), to.bytes()));
-  }
+  check_copy(to, from);
   executor_->copy(to.data, from.data, to.bytes(), stream);
 }
 

@@ -45,6 +45,7 @@ class Engine {
   int size() const { return member_.size(); }
   group::Member& member() { return member_; }
   backend::Device& device() const { return device_; }
+  execute::Executor& executor() const { return *executor_; }
   Stream stream() const { return queue_->stream(); }
   /// Whether the ranks outnumber the cores that they may run on.
   bool crowded() const { return member_.crowded(); }

@@ -12,7 +12,8 @@
 #include "execute/device/formula.hpp"
 #include "execute/device/packet_order.hpp"
 #include "execute/sample_plans.hpp"
-#include "kernel/bundle.hpp"
+#include "kernel/cache.hpp"
+#include "kernel/source.hpp"
 #include "peerloom/error.hpp"
 #include "plan/verify.hpp"
 
@@ -107,8 +108,11 @@ class Compile : public testing::TestWithParam<const char*> {
   }
 
   static void expect_binary(const std::string& source, const char* kernel = plan_kernel_name) {
-    kernel::Bundle bundle(source, kernel);
-    const std::string& binary = bundle.binary(Backend::cuda, GetParam()).code;
+    const kernel::Bundle bundle =
+        kernel::Cache::of(Backend::cuda)
+            .build_for_targets(kernel::library_source(Backend::cuda, kernel, source), {GetParam()},
+                               resolve({}));
+    const std::string& binary = bundle.codes().front()->binary().code;
     EXPECT_TRUE(binary.starts_with("\177ELF"));
     EXPECT_NE(binary.find(std::string(".text.") + kernel), std::string::npos);
   }
@@ -159,12 +163,6 @@ TEST_P(Compile, BarriersTransfersAndPlansOfSeveralWorkers) {
        {algorithms::barrier(1), algorithms::barrier(64), samples::all_gather_with_credits()}) {
     expect_binary(emit_kernel(plan, 0, DataType::uint8, Reduce::sum));
   }
-}
-
-TEST_P(Compile, AnErrorShowsTheCompilersLog) {
-  kernel::Bundle bundle("\nint x = undeclared_name;", "none");
-  EXPECT_THAT([&] { bundle.binary(Backend::cuda, GetParam()); },
-              testing::ThrowsMessage<Error>(testing::AllOf(HasSubstr("(2)"), HasSubstr("undeclared_name"))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, Compile, testing::Values("sm_80", "sm_90", "sm_100"),

@@ -16,6 +16,7 @@ function(peerloom_add_script_test name script)
     PEERLOOM_PRINT_LAUNCH=$<TARGET_FILE:print_launch>
     PEERLOOM_EXAMPLE=$<TARGET_FILE_DIR:peerloom_cli>/example_all_reduce
     PEERLOOM_BUILD_DIR=${PROJECT_BINARY_DIR}
+    XDG_CACHE_HOME=${test_cache}
     PEERLOOM_CMAKE=${CMAKE_COMMAND}
     CXX=${CMAKE_CXX_COMPILER}
     "CXXFLAGS=${CMAKE_CXX_FLAGS}")
@@ -36,6 +37,7 @@ peerloom_add_script_test(project.scripts project/scripts_test.py)
 # CTest sees one result for each executable, so the cases that those skipped are listed after its summary.
 if(Python3_FOUND)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY CONTENT [==[
+set(ENV{PEERLOOM_CACHE_DIR} [[@test_cache@/peerloom]])
 set(CTEST_CUSTOM_PRE_TEST [["@CMAKE_COMMAND@" -E rm -rf "@results@"]])
 set(CTEST_CUSTOM_POST_TEST [["@Python3_EXECUTABLE@" "@PROJECT_SOURCE_DIR@/scripts/report_skips.py" "@results@"]])
 ]==])

@@ -82,6 +82,12 @@ const Api& api() {
   return loaded;
 }
 
+std::pair<int, int> release() {
+  std::pair<int, int> numbers;
+  api().check(api().version(&numbers.first, &numbers.second));
+  return numbers;
+}
+
 class Program {
  public:
   explicit Program(const Source& source) {
@@ -125,7 +131,9 @@ class Program {
 };
 
 std::vector<std::string> options_for(const Source& source, const std::string& target) {
-  std::vector<std::string> options{"--gpu-architecture=" + target, "--no-source-include"};
+  std::vector<std::string> options{"--gpu-architecture=" + target};
+  // From 12.9 on it would start the driver, to keep a second cache in the user's home.
+  if (release() >= std::pair(12, 9)) options.emplace_back("--no-cache");
   const auto names_standard = [](const std::string& option) {
     return option.starts_with("-std") || option.starts_with("--std");
   };
@@ -161,9 +169,7 @@ class Nvrtc final : public Compiler {
   }
 
   std::string version() override {
-    int major = 0;
-    int minor = 0;
-    api().check(api().version(&major, &minor));
+    const auto [major, minor] = release();
     return fmt::format("NVRTC {}.{}", major, minor);
   }
 
@@ -187,7 +193,8 @@ class Nvrtc final : public Compiler {
 }  // namespace
 
 Compiler& compiler() {
-  static Nvrtc nvrtc;
+  // Never destroyed: the cache that uses it never is.
+  static Nvrtc& nvrtc = *new Nvrtc;
   return nvrtc;
 }
 

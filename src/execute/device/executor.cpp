@@ -106,6 +106,7 @@ class DeviceExecutor final : public Executor {
         address, station_.accelerator.index()));
   }
 
+  Station* station() override { return &station_; }
   bool idle() override { return station_.lane.idle(); }
   void drain() override { station_.lane.drain(); }
   void poll() override { station_.health.poll(); }

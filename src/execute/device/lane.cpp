@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "group/wait.hpp"
+#include "peerloom/error.hpp"
 
 namespace peerloom::execute {
 namespace {
@@ -90,9 +90,8 @@ void Lane::drain() {
   for (const Mark& mark : others_) mark.event->synchronize();
 }
 
-std::optional<backend::Kernel> Lane::try_load(kernel::Bundle& bundle) {
+bool Lane::try_while_idle(const backend::Accelerator& device, const std::function<void()>& action) {
   const std::scoped_lock roster_lock(roster().mutex);
-  if (const auto kernel = bundle.loaded(device_)) return kernel;
 
   // What is running may need a launch that these locks hold up, so they are never held for long.
   const auto deadline = std::chrono::steady_clock::now() + 2ms;
@@ -105,23 +104,15 @@ std::optional<backend::Kernel> Lane::try_load(kernel::Bundle& bundle) {
   };
   std::vector<Lane*> lanes;
   std::ranges::copy_if(roster().lanes, std::back_inserter(lanes),
-                       [&](Lane* lane) { return &lane->device_ == &device_; });
+                       [&](Lane* lane) { return &lane->device_ == &device; });
   std::vector<std::unique_lock<std::mutex>> held;
   for (Lane* lane : lanes) {
     auto& lock = held.emplace_back(lane->mutex_, std::defer_lock);
-    if (!soon([&] { return lock.try_lock(); })) return std::nullopt;
+    if (!soon([&] { return lock.try_lock(); })) return false;
   }
-  if (!soon([&] { return std::ranges::all_of(lanes, &Lane::all_reached); })) return std::nullopt;
-  return bundle.load(device_);
-}
-
-backend::Kernel Lane::load(kernel::Bundle& bundle, group::Member& member) {
-  if (const auto kernel = bundle.loaded(device_)) return *kernel;
-  bundle.binary(device_.backend(), device_.target());
-  for (group::Wait wait(member, {.kind = group::Awaited::Kind::quiet_device});; wait.examine()) {
-    if (const auto kernel = try_load(bundle)) return *kernel;
-    std::this_thread::sleep_for(500us);
-  }
+  if (!soon([&] { return std::ranges::all_of(lanes, &Lane::all_reached); })) return false;
+  action();
+  return true;
 }
 
 }  // namespace peerloom::execute

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "backend/device.hpp"
-#include "group/member.hpp"
-#include "kernel/bundle.hpp"
 
 namespace peerloom::execute {
 
@@ -44,12 +43,9 @@ class Lane {
   bool idle();
   void drain();
 
-  /// Loads the bundle if need be, within the member's current call.
-  ///
-  /// The driver waits for running kernels and meanwhile blocks all launches, so a load between one
-  /// rank's launch and its peer's would deadlock the two if they are threads. It is therefore done at a
-  /// moment when every lane of the process on this device is idle, and held so.
-  backend::Kernel load(kernel::Bundle& bundle, group::Member& member);
+  /// Runs `action` if every lane of the process on the device is idle, or soon is, and holds them so
+  /// meanwhile.
+  static bool try_while_idle(const backend::Accelerator& device, const std::function<void()>& action);
 
  private:
   /// The end of the latest work on a stream.
@@ -66,7 +62,6 @@ class Lane {
   static void leave(const Entry& entry);
   Mark& mark_of(std::uint64_t stream_id);
   bool all_reached();
-  std::optional<backend::Kernel> try_load(kernel::Bundle& bundle);
 
   backend::Accelerator& device_;
   Stream own_stream_;

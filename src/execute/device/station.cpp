@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.hpp"
 #include "execute/cut.hpp"
+#include "execute/device/loading.hpp"
 
 namespace peerloom::execute {
 
@@ -24,13 +25,7 @@ device::Identity Station::identity() const {
 }
 
 backend::Kernel Station::load(const std::string& source, const char* kernel_name, const group::Call& call) {
-  // Logged first, so that a peer that has launched another call is found out while this rank waits to load.
-  member.begin(call);
-  backend::Kernel kernel;
-  member.agree(call, group::attempt(member.rank(), [&] {
-                 kernel = lane.load(kernel::Bundle::of(source, kernel_name), member);
-               }));
-  return kernel;
+  return load_together(member, call, accelerator, source, kernel_name);
 }
 
 void Station::check() {
