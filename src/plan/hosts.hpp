@@ -11,5 +11,7 @@ namespace peerloom::plan {
 std::vector<int> fill_hosts(int ranks, int ranks_per_host);
 
 inline int host_of(const Plan& plan, int rank) { return plan.hosts.empty() ? 0 : plan.hosts[rank]; }
+/// Whether the two ranks are on different hosts.
+inline bool are_apart(const Plan& plan, int a, int b) { return host_of(plan, a) != host_of(plan, b); }
 
 }  // namespace peerloom::plan
