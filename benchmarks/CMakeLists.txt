@@ -6,6 +6,9 @@ target_link_libraries(first_collective PRIVATE peerloom::peerloom peerloom_warni
 add_executable(verify_speed verify.cpp)
 target_link_libraries(verify_speed PRIVATE peerloom_algorithms)
 
+add_executable(network_costs network_costs.cpp)
+target_link_libraries(network_costs PRIVATE peerloom_algorithms)
+
 # Run by hand rather than as a CMake language, so that an nvcc which refuses the host compiler cannot stop the
 # library from configuring or building. Ask for it by name: cmake --build build --target cuda_floors
 find_program(PEERLOOM_NVCC nvcc HINTS ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH

@@ -1,25 +1,49 @@
-#include "algorithms/programs.hpp"
-#include "plan/hosts.hpp"
+#include "algorithms/hierarchy.hpp"
 
 namespace peerloom::algorithms {
 
 using plan::Chunk;
 using plan::Program;
 
-void pass_through_hosts(Program& program, const Hosts& hosts, Chunk value, int index) {
-  for (const std::vector<int>& host : hosts) {
-    const Chunk arrived = program.send(value, agent_for(value.rank, host));
-    for (const int rank : host) program.copy(program.send(arrived, rank), Program::output(rank, index));
+// Each host sends each other host its inputs in one message.
+Program all_gather_hierarchical_small(const Layout& layout) {
+  struct Arrival {
+    Chunk chunk;
+    int host;
+    int owner;
+  };
+  const std::vector<Host> hosts = hosts_of(layout);
+  Program program = hierarchical_program(Collective::all_gather, layout);
+  std::vector<Arrival> arrivals;
+  for (int from = 0; from < std::ssize(hosts); ++from) {
+    for (const int owner : hosts[from]) {
+      share_within(program, hosts[from], Program::input(owner), owner);
+      for (int to = 0; to < std::ssize(hosts); ++to) {
+        if (to == from) continue;
+        const Chunk leaving = program.send(Program::input(owner), speaker(hosts, from, to));
+        arrivals.push_back({program.send(leaving, speaker(hosts, to, from)), to, owner});
+      }
+    }
   }
+  // These come last, so that no message waits for another.
+  for (const auto& [chunk, host, owner] : arrivals) share_within(program, hosts[host], chunk, owner);
+  return program;
 }
 
-// An input goes once to each host, and the rank that it arrives at pushes it on. If the others pulled it,
-// each would need a signal from the far host.
-Program all_gather_hierarchical(int ranks, int ranks_per_host) {
-  Program program("hierarchical", Collective::all_gather, ranks);
-  program.set_hosts(plan::fill_hosts(ranks, ranks_per_host));
-  const Hosts hosts = program.ranks_by_host();
-  for (int rank = 0; rank < ranks; ++rank) pass_through_hosts(program, hosts, Program::input(rank), rank);
+// An input goes along its rail once to each host, and is shared there.
+Program all_gather_hierarchical(const Layout& layout) {
+  const std::vector<Host> hosts = hosts_of(layout);
+  Program program = hierarchical_program(Collective::all_gather, layout);
+  int rail = 0;
+  for (const Host& home : hosts) {
+    for (const int owner : home) {
+      for (const Host& host : hosts) {
+        const int agent = &host == &home ? owner : on_rail(host, rail);
+        share_within(program, host, program.send(Program::input(owner), agent), owner);
+      }
+      ++rail;
+    }
+  }
   return program;
 }
 

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
+#include "algorithms/hierarchy.hpp"
 #include "algorithms/programs.hpp"
 #include "base/names.hpp"
 #include "plan/hosts.hpp"
@@ -24,17 +26,22 @@ constexpr plan::Exposure both{.input = true, .output = true};
 constexpr bool in_another_order = false;
 constexpr bool not_in_place = false;
 
-plan::Program write(plan::Program (*program)(int), Rooted layout, int) { return program(layout.ranks); }
-plan::Program write(plan::Program (*program)(Rooted), Rooted layout, int) { return program(layout); }
-plan::Program write(plan::Program (*program)(int, int), Rooted layout, int ranks_per_host) {
-  return program(layout.ranks, ranks_per_host);
+plan::Program write(plan::Program (*program)(int), const Layout& layout) { return program(layout.ranks); }
+plan::Program write(plan::Program (*program)(Rooted), const Layout& layout) {
+  return program({layout.ranks, layout.root});
 }
+plan::Program write(plan::Program (*program)(const Layout&), const Layout& layout) { return program(layout); }
 
 template <auto make_program, const plan::LoweringOptions& options>
-plan::Plan build(int ranks, int ranks_per_host, int root) {
-  plan::Program program = write(make_program, {ranks, root}, ranks_per_host);
-  program.set_hosts(plan::fill_hosts(ranks, ranks_per_host));
+plan::Plan build(const Layout& layout) {
+  plan::Program program = write(make_program, layout);
+  program.set_hosts(layout.hosts);
   return plan::lower(program, options);
+}
+
+template <auto make_program>
+plan::Plan build_without_far_credits(const Layout& layout) {
+  return pipeline_without_far_credits(make_program(layout));
 }
 
 constexpr auto all = std::to_array<Algorithm>({
@@ -73,6 +80,18 @@ constexpr auto all = std::to_array<Algorithm>({
      build<all_reduce_hierarchical, compact>,
      {},
      in_another_order},
+    {Collective::all_reduce,
+     "hierarchical_packets",
+     "sum within each host, and up and down a wide tree of hosts, as packets",
+     build<all_reduce_hierarchical_small, packets>,
+     {},
+     in_another_order},
+    {Collective::all_reduce,
+     "hierarchical_pipelined",
+     "sum within each host, then across hosts, and share the same way back, pipelined",
+     build_without_far_credits<all_reduce_hierarchical>,
+     {},
+     in_another_order},
 
     {Collective::all_gather, "one_shot_packets", "push the input to all peers as packets",
      build<all_gather_one_shot, packets>},
@@ -83,6 +102,14 @@ constexpr auto all = std::to_array<Algorithm>({
     {Collective::all_gather, "ring", "pass each input round a ring", build<all_gather_ring, compact>},
     {Collective::all_gather, "hierarchical", "send the input once to each host, and share it there",
      build<all_gather_hierarchical, compact>},
+    {Collective::all_gather, "hierarchical_packets",
+     "send a host's inputs to each other host in one message, as packets",
+     build<all_gather_hierarchical_small, packets>},
+    {Collective::all_gather, "hierarchical_pipelined",
+     "send the input once to each host, and share it there, pipelined",
+     build_without_far_credits<all_gather_hierarchical>},
+    {Collective::all_gather, "pushed", "push the input to all peers' scratch, pipelined",
+     build<all_gather_pushed, pipeline>},
 
     {Collective::reduce_scatter, "one_shot_packets", "push each block to its owner as packets, and reduce",
      build<reduce_scatter_one_shot, packets>},
@@ -100,6 +127,18 @@ constexpr auto all = std::to_array<Algorithm>({
      "hierarchical",
      "sum within each host, then across hosts",
      build<reduce_scatter_hierarchical, compact>,
+     {},
+     in_another_order},
+    {Collective::reduce_scatter,
+     "hierarchical_packets",
+     "send a host's sums to each other host in one message, as packets",
+     build<reduce_scatter_hierarchical_small, packets>,
+     {},
+     in_another_order},
+    {Collective::reduce_scatter,
+     "hierarchical_pipelined",
+     "sum within each host, then across hosts, pipelined",
+     build_without_far_credits<reduce_scatter_hierarchical>,
      {},
      in_another_order},
 
@@ -121,6 +160,12 @@ constexpr auto all = std::to_array<Algorithm>({
     {Collective::broadcast, "ring", "pass the message from each rank to the next, pipelined",
      build<broadcast_ring, pipeline>},
     {Collective::broadcast, "tree", "copy down a binary tree, pipelined", build<broadcast_tree, pipeline>},
+    {Collective::broadcast, "hierarchical_packets",
+     "copy down a wide tree of hosts, and share within each, as packets",
+     build<broadcast_hierarchical_small, packets>},
+    {Collective::broadcast, "hierarchical_pipelined",
+     "deal chunks out to the other hosts, which pass them on, pipelined",
+     build<broadcast_hierarchical, pipeline>},
 
     {Collective::reduce, "one_shot_packets", "push the input to the root as packets, and reduce",
      build<reduce_one_shot, packets>},
@@ -132,6 +177,18 @@ constexpr auto all = std::to_array<Algorithm>({
      "tree",
      "sum up a binary tree, pipelined",
      build<reduce_tree, pipeline>,
+     {},
+     in_another_order},
+    {Collective::reduce,
+     "hierarchical_packets",
+     "sum within each host, and up a wide tree of hosts, as packets",
+     build<reduce_hierarchical_small, packets>,
+     {},
+     in_another_order},
+    {Collective::reduce,
+     "hierarchical_pipelined",
+     "sum within each host, then among the others, then at the root's, pipelined",
+     build<reduce_hierarchical, pipeline>,
      {},
      in_another_order},
 
@@ -152,11 +209,19 @@ constexpr auto all = std::to_array<Algorithm>({
 
 }  // namespace
 
-plan::Plan Algorithm::build_on_hosts(int ranks, int ranks_per_host, int root) const {
-  plan::Plan result = lower(ranks, ranks_per_host, root);
+plan::Plan Algorithm::build_on(const std::vector<int>& hosts, int root) const {
+  Layout layout{static_cast<int>(hosts.size()), root, hosts};
+  if (std::ranges::count(hosts, 0) == layout.ranks) layout.hosts.clear();
+  plan::Plan result = lower(layout);
   // One program may be several algorithms.
   result.name = name;
   return result;
+}
+
+plan::Plan Algorithm::build_on_hosts(int ranks, int ranks_per_host, int root) const {
+  std::vector<int> hosts = plan::fill_hosts(ranks, ranks_per_host);
+  hosts.resize(ranks);
+  return build_on(hosts, root);
 }
 
 std::span<const Algorithm> catalog() { return all; }
@@ -174,6 +239,15 @@ const Algorithm& find(Collective collective, std::string_view name) {
     names.push_back(algorithm.name);
   }
   return *candidates[choose(fmt::format("the {} algorithm", name_of(collective)), name, names)];
+}
+
+std::string_view default_across_hosts(Collective collective, bool small) {
+  // Where every block has one sender and one receiver, a host has nothing to combine or share.
+  using enum Collective;
+  if (collective == all_to_all || collective == gather || collective == scatter) {
+    return small ? "one_shot_packets" : "staged";
+  }
+  return small ? "hierarchical_packets" : "hierarchical_pipelined";
 }
 
 }  // namespace peerloom::algorithms

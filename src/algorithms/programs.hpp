@@ -16,15 +16,13 @@ plan::Program all_reduce_direct(int ranks);
 plan::Program all_reduce_ring(int ranks);
 plan::Program all_reduce_halving_doubling(int ranks);
 plan::Program all_reduce_tree(int ranks);
-plan::Program all_reduce_hierarchical(int ranks, int ranks_per_host);
 plan::Program all_gather_one_shot(int ranks);
 plan::Program all_gather_direct(int ranks);
+plan::Program all_gather_pushed(int ranks);
 plan::Program all_gather_ring(int ranks);
-plan::Program all_gather_hierarchical(int ranks, int ranks_per_host);
 plan::Program reduce_scatter_one_shot(int ranks);
 plan::Program reduce_scatter_direct(int ranks);
 plan::Program reduce_scatter_ring(int ranks);
-plan::Program reduce_scatter_hierarchical(int ranks, int ranks_per_host);
 plan::Program all_to_all_one_shot(int ranks);
 plan::Program all_to_all_direct(int ranks);
 
@@ -47,6 +45,24 @@ plan::Program gather_direct(Rooted layout);
 plan::Program scatter_one_shot(Rooted layout);
 plan::Program scatter_direct(Rooted layout);
 
+struct Layout {
+  int ranks;
+  int root;
+  /// As in `Plan::hosts`.
+  std::vector<int> hosts;
+};
+
+plan::Program all_reduce_hierarchical(const Layout& layout);
+plan::Program all_reduce_hierarchical_small(const Layout& layout);
+plan::Program all_gather_hierarchical(const Layout& layout);
+plan::Program all_gather_hierarchical_small(const Layout& layout);
+plan::Program reduce_scatter_hierarchical(const Layout& layout);
+plan::Program reduce_scatter_hierarchical_small(const Layout& layout);
+plan::Program broadcast_hierarchical(const Layout& layout);
+plan::Program broadcast_hierarchical_small(const Layout& layout);
+plan::Program reduce_hierarchical(const Layout& layout);
+plan::Program reduce_hierarchical_small(const Layout& layout);
+
 inline plan::Program rooted_program(std::string name, Collective collective, Rooted layout, int split = 1) {
   plan::Program program(std::move(name), collective, layout.ranks, split);
   program.set_root(layout.root);
@@ -60,19 +76,9 @@ inline int chunk_per_peer(Rooted layout) { return std::max(layout.ranks, 2) - 1;
 // holds chunk `owner` of all inputs. A `pass_` puts `value` in chunk `index` of all outputs. Trees have one
 // chunk.
 
-/// The ranks of each host.
-using Hosts = std::vector<std::vector<int>>;
-
 plan::Chunk sum_round_ring(plan::Program& program, int owner);
 void pass_round_ring(plan::Program& program, plan::Chunk value, int index);
 plan::Chunk sum_up_tree(plan::Program& program, int owner);
 void pass_down_tree(plan::Program& program, plan::Chunk value);
-plan::Chunk sum_through_hosts(plan::Program& program, const Hosts& hosts, int owner);
-void pass_through_hosts(plan::Program& program, const Hosts& hosts, plan::Chunk value, int index);
-
-/// The rank through which a host deals with `owner`. A host's ranks share that work evenly.
-inline int agent_for(int owner, const std::vector<int>& host) {
-  return std::ranges::binary_search(host, owner) ? owner : host[owner % host.size()];
-}
 
 }  // namespace peerloom::algorithms

@@ -178,7 +178,7 @@ TEST_P(Exchange, SynchronisesAsItsNameSays) {
   for (const Step& step : plan.steps[0]) {
     EXPECT_EQ(step.distance, 0);
     if (step.kind == Step::Kind::wait) {
-      EXPECT_EQ(step.stage > 0, plan.name.ends_with("staged"));
+      EXPECT_EQ(step.stage > 0, plan.name.ends_with("staged") || plan.name == "pushed");
     }
   }
 }

@@ -9,7 +9,8 @@ namespace peerloom::algorithms {
 /// Whether it is among those that serve calls by default.
 inline bool is_default(const Algorithm& algorithm) {
   const std::string_view name = algorithm.name;
-  return name.find("_shot") != std::string_view::npos || name == "direct" || name == "staged";
+  return name.find("_shot") != std::string_view::npos || name == "direct" || name == "staged" ||
+         name == "pushed";
 }
 
 /// Whether all ranks exchange with each other directly.

@@ -80,10 +80,12 @@ class Splitter {
   /// The chunk on this host that holds the step's value on its way to the destinations.
   Chunk relay_for(const Step& step, bool has_puts) {
     const Chunk first = step.sources.front();
-    if (step.kind == Step::Kind::copy && !is_far(first) && first.buffer != Buffer::packets) return first;
+    const bool at_hand = step.kind == Step::Kind::copy && !is_far(first) && first.buffer != Buffer::packets;
+    if (at_hand && first.rank == rank_) return first;
     for (const Chunk& chunk : step.destinations) {
       if (chunk.rank == rank_ && chunk.buffer != Buffer::packets) return chunk;
     }
+    if (at_hand) return first;
     // A term that nothing else reads is used up, and still in cache.
     for (const Chunk& chunk : step.sources) {
       if (chunk.rank == rank_ && chunk.buffer == Buffer::scratch && scratch_.reads[chunk] == 1) return chunk;
