@@ -46,8 +46,10 @@ void print_settings() {
   fmt::print("\nSettings\n");
   for (const Variable& variable : variables()) {
     const auto value = read_variable(variable.name);
-    const std::string shown = value ? quote(*value) : fmt::format("{} (default)", variable.fallback);
-    fmt::print("  {:<18} {:<18} {}\n", variable.name, shown, variable.meaning);
+    std::string shown =
+        variable.fallback.empty() ? "(not set)" : fmt::format("{} (default)", variable.fallback);
+    if (value) shown = variable.secret ? "(set)" : quote(*value);
+    fmt::print("  {:<19} {:<18} {}\n", variable.name, shown, variable.meaning);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "peerloom/error.hpp"
 #include "peerloom/types.hpp"
@@ -40,6 +41,15 @@ struct Options {
   std::optional<std::string> cache_dir{};
   /// The most that they take there; with 0, none is kept. `PEERLOOM_CACHE_MIB`; 256 MiB.
   std::optional<std::size_t> cache_bytes{};
+  /// Makes the ranks of one machine behave as if they were on several hosts, joined by loopback: the ranks of
+  /// each host, such as {3, 1}, or one number for every host. `PEERLOOM_POSE_HOSTS`; none.
+  std::vector<int> pose_hosts{};
+  /// What the ranks of a job across hosts prove to each other, under torchrun and `peerloom run` and by hand.
+  /// `PEERLOOM_SECRET`; none.
+  std::optional<std::string> secret{};
+  /// ADDRESS:PORT at which rank 0 of such a job awaits the others. `PEERLOOM_STORE`; MASTER_ADDR and the port
+  /// after MASTER_PORT.
+  std::optional<std::string> store{};
 };
 
 }  // namespace peerloom

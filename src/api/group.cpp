@@ -25,7 +25,7 @@ Group Group::from_environment(const Options& options) {
 }
 
 Group Group::from_id(const Id& id, int rank, int size, const Options& options) {
-  const group::Position position{.rank = rank, .size = size, .local_rank = rank};
+  const group::Position position{.rank = rank, .size = size};
   position.check();
   return Group(std::make_unique<State>(std::make_unique<ops::Engine>(id, position, resolve(options))));
 }

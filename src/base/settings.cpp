@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/collective.hpp"
 #include "base/names.hpp"
 #include "base/text.hpp"
 
@@ -22,6 +23,11 @@ constexpr Variable log_variable{"PEERLOOM_LOG", "warning", "what is written to s
 constexpr Variable cache_variable{"PEERLOOM_CACHE_DIR", "~/.cache/peerloom",
                                   "where compiled kernels are kept"};
 constexpr Variable cache_size_variable{"PEERLOOM_CACHE_MIB", "256", "the most that they take there"};
+constexpr Variable secret_variable{"PEERLOOM_SECRET", "", "what ranks on several hosts prove to each other",
+                                   true};
+constexpr Variable store_variable{"PEERLOOM_STORE", "", "ADDRESS:PORT at which ranks on several hosts meet"};
+constexpr Variable pose_variable{"PEERLOOM_POSE_HOSTS", "",
+                                 "ranks per host, for one machine to pose as several"};
 
 std::mutex environment_mutex;
 
@@ -83,6 +89,31 @@ std::size_t cache_bytes(const Options& options) {
   return std::size_t{mib} << 20;
 }
 
+std::vector<int> pose_hosts(const Options& options) {
+  const auto fits = [](int ranks) { return ranks >= 1 && ranks <= max_ranks; };
+  if (!options.pose_hosts.empty()) {
+    if (std::ranges::all_of(options.pose_hosts, fits)) return options.pose_hosts;
+    throw InvalidArgument(fmt::format("pose_hosts must give each host 1 to {} ranks", max_ranks));
+  }
+  const std::string text = value_of(pose_variable);
+  std::vector<int> counts;
+  for (std::size_t start = 0; !text.empty() && start <= text.size();) {
+    const std::size_t comma = std::min(text.find(',', start), text.size());
+    const std::string_view digits = trim(std::string_view(text).substr(start, comma - start));
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), counts.emplace_back());
+    if (error != std::errc() || end != digits.end() || !fits(counts.back())) {
+      throw InvalidArgument(fmt::format("{}: {} is not a list of 1 to {} ranks per host, such as 2,2 or 3,1",
+                                        pose_variable.name, quote(text), max_ranks));
+    }
+    start = comma + 1;
+  }
+  return counts;
+}
+
+std::optional<std::string> text(const std::optional<std::string>& given, const Variable& variable) {
+  return given && !given->empty() ? given : read_variable(variable.name);
+}
+
 }  // namespace
 
 Settings resolve(const Options& options) {
@@ -105,12 +136,16 @@ Settings resolve(const Options& options) {
           .max_blocks = options.max_blocks,
           .on_failure = options.on_failure,
           .cache_dir = cache_dir(options),
-          .cache_bytes = cache_bytes(options)};
+          .cache_bytes = cache_bytes(options),
+          .pose_hosts = pose_hosts(options),
+          .secret = text(options.secret, secret_variable),
+          .store = text(options.store, store_variable)};
 }
 
 std::span<const Variable> variables() {
   static constexpr std::array all{backend_variable, heap_variable,  timeout_variable,
-                                  log_variable,     cache_variable, cache_size_variable};
+                                  log_variable,     cache_variable, cache_size_variable,
+                                  secret_variable,  store_variable, pose_variable};
   return all;
 }
 

@@ -24,6 +24,9 @@ struct Settings {
   /// Empty if the user has no home.
   std::string cache_dir{};
   std::size_t cache_bytes = 0;
+  std::vector<int> pose_hosts{};
+  std::optional<std::string> secret{};
+  std::optional<std::string> store{};
 };
 
 /// Throws an `InvalidArgument` that names a bad option or variable.
@@ -33,6 +36,8 @@ struct Variable {
   const char* name;
   std::string_view fallback;
   std::string_view meaning;
+  /// Its value must never be shown.
+  bool secret = false;
 };
 
 /// The environment variables that `resolve` reads.

@@ -38,15 +38,22 @@ std::optional<Call> CallLog::find(std::uint64_t number) const {
 }
 
 Board::Board(int ranks, std::shared_ptr<backend::Memory> memory)
-    : ranks_(ranks),
-      memory_(std::move(memory)),
-      header_(reinterpret_cast<Header*>(memory_->bytes().data())),
-      seats_(reinterpret_cast<Seat*>(header_ + 1)) {}
+    : ranks_(ranks), memory_(std::move(memory)), header_(reinterpret_cast<Header*>(memory_->bytes().data())) {
+  for (int rank = 0; rank < ranks; ++rank) {
+    seats_[static_cast<std::size_t>(rank)] = reinterpret_cast<Seat*>(header_ + 1) + rank;
+  }
+}
 
 Board::Board(int ranks) : Board(ranks, backend::cpu::host().allocate(board_bytes(ranks))) {}
 
 Board::Board(int ranks, const Descriptor& descriptor)
     : Board(ranks, backend::cpu::host().import(descriptor, board_bytes(ranks))) {}
+
+void Board::mirror(int rank) {
+  Seat* seat = mirrors_.emplace_back(std::make_unique<Seat>()).get();
+  seat->process = static_cast<std::uint64_t>(rank);  // Like no token, and like no other mirror's.
+  std::atomic_ref(seats_[static_cast<std::size_t>(rank)]).store(seat, std::memory_order_release);
+}
 
 void Board::post_failure(int rank, const Failure& failure) const {
   if (failed()) return;

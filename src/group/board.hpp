@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "backend/device.hpp"
 #include "group/call.hpp"
@@ -96,7 +97,7 @@ struct Seat {
   alignas(line_pair) Ledger ledger;
 };
 
-/// The host memory that all ranks of a group share, whatever their backend. It starts as zeros.
+/// The host memory that a group's ranks on one host share, whatever their backend. It starts as zeros.
 class Board {
  public:
   static constexpr std::size_t max_windows = 4096;
@@ -116,7 +117,12 @@ class Board {
   Descriptor share() const { return memory_->share(); }
   int ranks() const { return ranks_; }
   Header& header() const { return *header_; }
-  Seat& seat(int rank) const { return seats_[rank]; }
+  Seat& seat(int rank) const {
+    // Pairs with the store in `mirror`, by which time the watch is running.
+    return *std::atomic_ref(seats_[static_cast<std::size_t>(rank)]).load(std::memory_order_acquire);
+  }
+  /// Replaces the seat of a rank on another host by a copy that only this rank sees, and its links keep.
+  void mirror(int rank);
 
   bool failed() const { return header_->failed.load(std::memory_order_acquire) != 0; }
   /// Valid once `failed`.
@@ -130,7 +136,8 @@ class Board {
   int ranks_;
   std::shared_ptr<backend::Memory> memory_;
   Header* header_;
-  Seat* seats_;
+  mutable std::array<Seat*, max_ranks> seats_{};
+  std::vector<std::unique_ptr<Seat>> mirrors_;
 };
 
 }  // namespace peerloom::group

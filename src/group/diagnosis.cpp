@@ -70,6 +70,7 @@ std::vector<int> ranks_that_left(const Member& member) {
 }
 
 Failure diagnose_call(const Member& member, int due, bool overdue) {
+  const auto steady = member.hold_mirrors();
   for (int peer = 0; peer < member.size(); ++peer) {
     if (peer == member.rank()) continue;
     // In this order, since a peer says that it captures before it logs the call.

@@ -34,6 +34,22 @@ Failure Failure::caught(int rank) {
   }
 }
 
+Failure Failure::in_start_up(int rank) {
+  try {
+    throw;
+  } catch (const Timeout& error) {
+    return {Kind::timeout, error.what()};
+  } catch (const Mismatch& error) {
+    return {Kind::mismatch, error.what()};
+  } catch (const GroupFailure& error) {
+    return {Kind::peer_lost, error.what()};
+  } catch (const std::exception& error) {
+    return {Kind::peer_lost, fmt::format("rank {} could not join: {}", rank, error.what())};
+  } catch (...) {
+    return {Kind::peer_lost, fmt::format("rank {} could not join", rank)};
+  }
+}
+
 Failure Failure::death(std::span<const int> ranks) {
   return {Kind::peer_lost, format_ranks(ranks) + " died, or exited without closing the group"};
 }

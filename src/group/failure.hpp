@@ -31,6 +31,8 @@ struct Failure {
 
   /// The exception being handled, as the doing of `rank`.
   static Failure caught(int rank);
+  /// The same, where a timeout, a loss or a mismatch is also to be passed on, as it is.
+  static Failure in_start_up(int rank);
   static Failure death(std::span<const int> ranks);
 
   explicit operator bool() const { return kind != Kind::none; }

@@ -8,6 +8,8 @@
 #include <list>
 #include <thread>
 
+#include "base/arithmetic.hpp"
+#include "group/thread.hpp"
 #include "group/wait.hpp"
 
 namespace peerloom::group {
@@ -38,14 +40,17 @@ struct Hub::Hello {
   std::array<char, 32> release{PEERLOOM_VERSION};
   int rank = 0;
   int size = 0;
+  std::uint64_t pose = 0;
 };
 
-Hub::Hub(const Id& id, const Position& position, std::chrono::nanoseconds timeout)
+Hub::Hub(const Id& id, const Position& position, const Settings& settings)
     : credentials_(Credentials::of(id)),
       position_(position),
       links_(static_cast<std::size_t>(position.size)) {
-  const std::string name =
-      fmt::format("peerloom-{}-{:016x}{:016x}", ::geteuid(), credentials_.name[0], credentials_.name[1]);
+  for (const int ranks : settings.pose_hosts) pose_ = scramble(pose_ + static_cast<std::uint64_t>(ranks));
+  const std::string name = fmt::format("peerloom-{}-{:016x}{:016x}-{}", ::geteuid(), credentials_.name[0],
+                                       credentials_.name[1], position.host.value_or(0));
+  const std::chrono::nanoseconds timeout = settings.timeout;
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   do {
     if (position.size == 1) {
@@ -65,7 +70,7 @@ Hub::Hub(const Id& id, const Position& position, std::chrono::nanoseconds timeou
 }
 
 bool Hub::ask_admission(Socket socket, std::chrono::steady_clock::time_point deadline) {
-  Hello hello{.secret = credentials_.secret, .rank = position_.rank, .size = position_.size};
+  Hello hello{.secret = credentials_.secret, .rank = position_.rank, .size = position_.size, .pose = pose_};
   if (socket.send(bytes_of(hello)) != Outcome::done) return false;
   Answer answer;
   std::vector<Descriptor> board;
@@ -100,6 +105,9 @@ Failure Hub::objection(const Hello& hello) const {
     return mismatch(fmt::format("ranks disagree on the group's size: rank {} says {}, but rank {} says {}",
                                 centre_, position_.size, hello.rank, hello.size));
   }
+  if (hello.pose != pose_) {
+    return mismatch(fmt::format("rank {} and rank {} disagree on PEERLOOM_POSE_HOSTS", centre_, hello.rank));
+  }
   if (hello.rank == centre_ || links_[static_cast<std::size_t>(hello.rank)]) {
     return mismatch(fmt::format("two members of the group both say that they are rank {}", hello.rank));
   }
@@ -126,11 +134,11 @@ bool Hub::hear(Member& member, Socket& visitor) {
   return true;
 }
 
-bool Hub::admit_some(Member& member, std::list<Socket>& visitors) {
+bool Hub::admit_some(Member& member, std::list<Socket>& visitors, std::chrono::milliseconds at_most) {
   constexpr std::size_t most_visitors = 2 * std::size_t{max_ranks};
   std::vector<const Socket*> watched{&listener_};
   for (const Socket& visitor : visitors) watched.push_back(&visitor);
-  Socket::poll(watched, poll_period);
+  Socket::poll(watched, at_most);
 
   if (auto visitor = listener_.accept()) visitors.push_back(std::move(*visitor));
   visitors.remove_if([&](Socket& visitor) { return hear(member, visitor); });
@@ -143,14 +151,44 @@ void Hub::admit_all(Member& member) {
   if (!is_centre() || position_.size == 1) return;
   std::list<Socket> visitors;
   try {
-    for (Wait wait(member, {.kind = Awaited::Kind::arrival}); !admit_some(member, visitors);) wait.examine();
+    for (Wait wait(member, {.kind = Awaited::Kind::arrival}); !admit_some(member, visitors, poll_period);)
+      wait.examine();
   } catch (const GroupFailure&) {
     // Ranks that are only a little late read the failure on the board, and do not wait for the timeout.
     const auto end = std::chrono::steady_clock::now() + 300ms;
-    while (std::chrono::steady_clock::now() < end && !admit_some(member, visitors)) {
+    while (std::chrono::steady_clock::now() < end && !admit_some(member, visitors, poll_period)) {
     }
     throw;
   }
+  close_door();
+}
+
+void Hub::admit_during(Member& member, const std::function<void()>& action) {
+  if (!is_centre() || position_.size == 1) return action();
+  std::atomic<bool> over = false;
+  std::thread porter = start_thread("peerloom-hub", [&] {
+    try {
+      for (std::list<Socket> visitors; !over.load() && !admit_some(member, visitors, 2ms);) {
+      }
+    } catch (...) {
+      member.fail(Failure::in_start_up(position_.rank));
+    }
+  });
+  const auto dismiss = [&] {
+    over.store(true);
+    porter.join();
+    close_door();
+  };
+  try {
+    action();
+  } catch (...) {
+    dismiss();
+    throw;
+  }
+  dismiss();
+}
+
+void Hub::close_door() {
   // The name is free before any rank is through start-up, so the same id can make another group next.
   listener_ = Socket();
   board_ = Descriptor();
@@ -197,14 +235,14 @@ std::vector<Descriptor> Hub::swap(Member& member, const Descriptor& mine) {
     return all;
   }
   for (int peer = 0; peer < position_.size; ++peer) {
-    if (peer != centre_) receive(member, peer, all);
+    if (peer != centre_ && !member.is_remote(peer)) receive(member, peer, all);
   }
   for (int peer = 0; peer < position_.size; ++peer) {
     std::uint64_t strangers = 0;
     for (int owner = 0; owner < position_.size; ++owner) {
       if (member.board().seat(owner).process != member.board().seat(peer).process) strangers |= bit(owner);
     }
-    if (peer != centre_) send(member, peer, all, strangers);
+    if (peer != centre_ && !member.is_remote(peer)) send(member, peer, all, strangers);
   }
   return all;
 }

@@ -11,19 +11,24 @@ namespace peerloom::group {
 
 class Wait;
 
-/// The sockets of a group, which carry descriptors and nothing else.
+/// The sockets of a group's ranks on one host, which carry descriptors and nothing else.
 ///
 /// They form a star round the rank that came first. So no rank waits unseen: each gets the board as soon
 /// as it arrives, and is watched from then on.
 class Hub {
  public:
   /// Becomes the centre, or is admitted by it.
-  Hub(const Id& id, const Position& position, std::chrono::nanoseconds timeout);
+  Hub(const Id& id, const Position& position, const Settings& settings);
+
+  /// The rank that came first on this host.
+  int centre() const { return centre_; }
 
   /// The centre makes the board, and the others map the centre's.
   Board open_board();
   /// At the centre, returns when every other rank has been admitted. Elsewhere, at once.
   void admit_all(Member& member);
+  /// Runs `action`. Meanwhile the centre admits whoever comes, and afterwards nobody.
+  void admit_during(Member& member, const std::function<void()>& action);
   /// See `Member::swap_descriptors`.
   std::vector<Descriptor> swap(Member& member, const Descriptor& mine);
 
@@ -33,7 +38,8 @@ class Hub {
   bool is_centre() const { return centre_ == position_.rank; }
   bool ask_admission(Socket socket, std::chrono::steady_clock::time_point deadline);
   /// Admits whoever comes within one poll. True once all are in.
-  bool admit_some(Member& member, std::list<Socket>& visitors);
+  bool admit_some(Member& member, std::list<Socket>& visitors, std::chrono::milliseconds at_most);
+  void close_door();
   /// False while the visitor has not spoken.
   bool hear(Member& member, Socket& visitor);
   Failure objection(const Hello& hello) const;
@@ -42,6 +48,8 @@ class Hub {
 
   Credentials credentials_;
   Position position_;
+  /// Stands for the posing setting.
+  std::uint64_t pose_ = 0;
   int centre_ = -1;
   Socket listener_;
   /// By rank: all others at the centre, and only the centre elsewhere.

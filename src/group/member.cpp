@@ -2,7 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
+#include "group/hosts/links.hpp"
+#include "group/hosts/pose.hpp"
+#include "group/hosts/start.hpp"
 #include "group/hub.hpp"
 #include "group/wait.hpp"
 #include "group/watch.hpp"
@@ -19,15 +24,45 @@ void Position::check() const {
 }
 
 Member::Member(const Id& id, const Position& position, const Settings& settings) try
-    : position_(position),
+    : Member(Pose(id, position, settings), settings) {
+} catch (const std::exception& error) {
+  // Peers that never saw this rank arrive can learn why only through the group that they came from.
+  if (position.parent != nullptr) {
+    position.parent->fail({Failure::Kind::peer_lost, fmt::format("rank {} could not join its subgroup: {}",
+                                                                 position.parent->rank(), error.what())});
+  }
+}
+
+Member::Member(const Pose& pose, const Settings& settings)
+    : id_(pose.id()),
+      position_(pose.position()),
       settings_(settings),
-      hub_(std::make_unique<Hub>(id, position, settings.timeout)),
+      hosts_(static_cast<std::size_t>(position_.size)),
+      hub_(std::make_unique<Hub>(id_, position_, settings)),
       board_(hub_->open_board()),
-      seat_(&board_.seat(position.rank)) {
+      seat_(&board_.seat(position_.rank)) {
   seat_->process = process_token();
   watch_ = std::make_unique<Watch>(*this);
-  hub_->admit_all(*this);
+  try {
+    join();
+  } catch (...) {
+    if (position_.exchange != nullptr) {
+      fail(Failure::in_start_up(rank()));
+      position_.exchange->abandon(board_.failure());
+    }
+    leave();
+    throw;
+  }
+  position_.parent = nullptr;
+  position_.exchange = nullptr;
+}
 
+void Member::join() {
+  if (position_.exchange != nullptr) {
+    join_hosts(*position_.exchange);
+  } else {
+    hub_->admit_all(*this);
+  }
   for (int peer = 0; peer < size(); ++peer) nudge(peer);
   int arrived = 0;
   await(*this, {.kind = Awaited::Kind::arrival}, [&] {
@@ -37,22 +72,50 @@ Member::Member(const Id& id, const Position& position, const Settings& settings)
     }
     return arrived == size();
   });
-  position_.parent = nullptr;
-} catch (const std::exception& error) {
-  // Peers that never saw this rank arrive can learn why only through the group that they came from.
-  if (position.parent != nullptr) {
-    position.parent->fail({Failure::Kind::peer_lost, fmt::format("rank {} could not join its subgroup: {}",
-                                                                 position.parent->rank(), error.what())});
-  }
 }
 
-Member::~Member() = default;
+void Member::join_hosts(Exchange& exchange) {
+  // A rank speaks in the exchange only once it is admitted, so by the end all of this host are in.
+  hub_->admit_during(*this, [&] { hosts_ = find_hosts(*this, exchange, hub_->centre()); });
+  for (int peer = 0; peer < size(); ++peer) {
+    if (hosts_[static_cast<std::size_t>(peer)] == hosts_[static_cast<std::size_t>(rank())]) continue;
+    remote_ |= std::uint64_t{1} << peer;
+    board_.mirror(peer);
+  }
+  if (!spans_hosts()) return;
+  {
+    const std::scoped_lock lock(fail_mutex_);
+    links_ = std::make_unique<Links>(*this);
+  }
+  cookie_ = connect_hosts(*this, exchange, Credentials::of(id_), *links_).derive("cookie").words[0];
+}
+
+Member::~Member() { leave(); }
+
+void Member::leave() {
+  watch_.reset();
+  if (links_) links_->leave();
+}
 
 bool Member::one_process() const {
   for (int peer = 0; peer < size(); ++peer) {
-    if (!shares_process(peer)) return false;
+    if (!is_remote(peer) && !shares_process(peer)) return false;
   }
   return true;
+}
+
+int Member::local_rank() const {
+  const auto own = hosts_.begin() + rank();
+  return position_.local_rank.value_or(static_cast<int>(std::count(hosts_.begin(), own, *own)));
+}
+
+std::unique_lock<std::mutex> Member::hold_mirrors() const {
+  return links_ ? links_->hold() : std::unique_lock<std::mutex>();
+}
+
+void Member::close_ledger() {
+  seat_->ledger.closed.store(true);  // Sequentially consistent, like the loads that follow it.
+  if (links_) links_->refresh();
 }
 
 void Member::skip_to_call(std::uint64_t number) {
@@ -72,6 +135,7 @@ void Member::exchange(const Call& call, const void* mine, std::size_t bytes, voi
   if (bytes != 0) std::memcpy(own.payload.data(), mine, bytes);
   own.number.store(meeting, std::memory_order_release);  // Pairs with the load below.
   for (int peer = 0; peer < size(); ++peer) nudge(peer);
+  if (links_) links_->contribute(meeting, call, mine, bytes);
 
   for (int peer = 0; peer < size(); ++peer) {
     const Contribution& theirs = board_.seat(peer).contributions[meeting % 2];
@@ -95,14 +159,20 @@ void Member::agree(const Call& call, const Failure& mine) {
 std::vector<Descriptor> Member::swap_descriptors(const Descriptor& mine) { return hub_->swap(*this, mine); }
 
 void Member::fail(const Failure& failure) {
+  std::unique_lock lock(fail_mutex_);
+  board_.post_failure(
+      rank(), position_.in_job.empty()
+                  ? failure
+                  : Failure(failure.kind, fmt::format("{} (this subgroup's ranks, from 0, are the job's {})",
+                                                      failure.text.data(), format_ranks(position_.in_job))));
+  Links* const links = links_.get();
+  lock.unlock();  // The links call `adopt` under a mutex of their own.
+  if (links != nullptr && !forked()) links->report(board_.failure());
+}
+
+void Member::adopt(const Failure& failure) {
   const std::scoped_lock lock(fail_mutex_);
-  if (position_.in_job.empty()) {
-    board_.post_failure(rank(), failure);
-    return;
-  }
-  board_.post_failure(rank(),
-                      {failure.kind, fmt::format("{} (this subgroup's ranks, from 0, are the job's {})",
-                                                 failure.text.data(), format_ranks(position_.in_job))});
+  board_.post_failure(rank(), failure);
 }
 
 void Member::fail_and_raise(const Failure& failure) {

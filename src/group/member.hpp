@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -15,7 +16,10 @@
 
 namespace peerloom::group {
 
+class Exchange;
 class Hub;
+class Links;
+class Pose;
 class Watch;
 
 class Member;
@@ -23,11 +27,16 @@ class Member;
 struct Position {
   int rank = 0;
   int size = 1;
-  int local_rank = 0;
+  /// What a launcher says. Otherwise it is the rank's place among those of its host.
+  std::optional<int> local_rank{};
   /// The group that this one is split from, which is used only during start-up.
   Member* parent = nullptr;
   /// In a subgroup: each rank's number in the group that the job started as.
   std::vector<int> in_job{};
+  /// How to hear from ranks that may be on other hosts, during start-up. Null if all are on this one.
+  Exchange* exchange = nullptr;
+  /// The rank's host, if it is settled. Ranks that differ in this do not share a hub, wherever they are.
+  std::optional<int> host{};
 
   /// Throws `InvalidArgument` unless a group can have this size and rank.
   void check() const;
@@ -56,7 +65,22 @@ class Member {
   const Member* parent() const { return position_.parent; }
   bool forked() const { return birthplace_.forked(); }
   bool shares_process(int peer) const { return board_.seat(peer).process == seat_->process; }
+  /// Whether the ranks of this host are threads of one process.
   bool one_process() const;
+  /// It holds the job's secret.
+  const Id& id() const { return id_; }
+
+  // Hosts
+
+  /// By rank, numbered from 0 in order of first appearance.
+  const std::vector<int>& hosts() const { return hosts_; }
+  bool spans_hosts() const { return remote_ != 0; }
+  bool is_remote(int peer) const { return (remote_ >> peer & 1) != 0; }
+  int local_rank() const;
+  /// The same on all ranks, and unknown outside the group. 0 on one host.
+  std::uint64_t cookie() const { return cookie_; }
+  /// While this is held, the logs of remote ranks stay as they are.
+  std::unique_lock<std::mutex> hold_mirrors() const;
 
   bool crowded() const { return crowded_; }
   void set_crowded(bool crowded) { crowded_ = crowded; }
@@ -72,6 +96,8 @@ class Member {
   std::uint64_t meetings() const { return meetings_; }
   void note_capture() { seat_->replays.store(true); }
   void skip_to_call(std::uint64_t number);
+  /// Marks this rank's ledger as final. Of two ranks that do so at once, one then sees the other's.
+  void close_ledger();
 
   /// Wakes `peer` if it sleeps. Call it after each store that the peer may be waiting for.
   void nudge(int peer) const {
@@ -97,7 +123,7 @@ class Member {
   /// Throws the failure of the lowest rank that has one, on every rank. The group stays usable.
   void agree(const Call& call, const Failure& mine);
 
-  /// Collective. Hands `mine` to the ranks in other processes, and returns theirs by rank.
+  /// Collective. Hands `mine` to this host's ranks in other processes, and returns theirs by rank.
   std::vector<Descriptor> swap_descriptors(const Descriptor& mine);
 
   // Health
@@ -110,6 +136,8 @@ class Member {
   }
   /// Fails the group on all ranks, unless it has failed already. Any thread may call it.
   void fail(const Failure& failure);
+  /// Fails the group on this host, with what another host has reported.
+  void adopt(const Failure& failure);
   [[noreturn]] void fail_and_raise(const Failure& failure);
   /// Whether the group has failed and the user is yet to hear of it.
   bool failed_unnoticed() const { return board_.failed() && !noticed_.load(std::memory_order_relaxed); }
@@ -118,20 +146,31 @@ class Member {
   [[nodiscard]] Duty assign(std::function<void()> chore);
 
  private:
+  Member(const Pose& pose, const Settings& settings);
+  void join();
+  void join_hosts(Exchange& exchange);
+  void leave();
   void exchange(const Call& call, const void* mine, std::size_t bytes, void* all);
   [[noreturn]] void raise();
 
+  Id id_;
   Position position_;
   const Settings& settings_;
   Birthplace birthplace_;
   std::uint64_t calls_ = 0;
   std::uint64_t meetings_ = 0;
+  /// A bit for each rank on another host.
+  std::uint64_t remote_ = 0;
+  std::uint64_t cookie_ = 0;
+  std::vector<int> hosts_;
   bool crowded_ = true;
   std::atomic<bool> noticed_ = false;
   std::mutex fail_mutex_;
   std::unique_ptr<Hub> hub_;
   Board board_;
   Seat* seat_ = nullptr;
+  /// Null on one host. It is set under `fail_mutex_`.
+  std::unique_ptr<Links> links_;
   std::unique_ptr<Watch> watch_;
 };
 

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <cerrno>
-#include <csignal>
 #include <vector>
 
 #include "base/text.hpp"
 #include "group/member.hpp"
+#include "group/thread.hpp"
 
 namespace peerloom::group {
 namespace {
@@ -23,22 +23,7 @@ void make_robust(pthread_mutex_t& mutex) {
   if (errno != 0) throw_errno("cannot make the robust mutex by which peers notice a death");
 }
 
-/// Blocks all signals for a while, so that a new thread takes none of the program's.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
+/// Never for a mirror, whose mutex nobody holds.
 bool has_died(Seat& seat) {
   if (seat.presence.load(std::memory_order_acquire) != Presence::present) return false;
   const int result = ::pthread_mutex_trylock(&seat.alive);
@@ -53,10 +38,7 @@ bool has_died(Seat& seat) {
 Watch::Watch(Member& member) : member_(member) {
   Seat& seat = member.board().seat(member.rank());
   make_robust(seat.alive);
-  {
-    const SignalsBlocked blocked;
-    thread_ = std::thread([this] { run(); });
-  }
+  thread_ = start_thread("peerloom-watch", [this] { run(); });
   for (std::uint32_t rings = seat.bell.rings(); seat.presence.load() == Presence::awaited;
        rings = seat.bell.rings()) {
     seat.bell.sleep(rings, period);
@@ -75,7 +57,6 @@ void Watch::assign(std::function<void()> chore) {
 }
 
 void Watch::run() {
-  ::pthread_setname_np(::pthread_self(), "peerloom-watch");
   Seat& seat = member_.board().seat(member_.rank());
   ::pthread_mutex_lock(&seat.alive);
   seat.presence.store(Presence::present, std::memory_order_release);  // Publishes the mutex to `has_died`.

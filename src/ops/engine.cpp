@@ -7,6 +7,7 @@
 
 #include "base/names.hpp"
 #include "base/text.hpp"
+#include "group/split.hpp"
 #include "ops/arguments.hpp"
 #include "ops/collectives.hpp"
 #include "ops/limits.hpp"
@@ -20,12 +21,12 @@ namespace {
 using group::Call;
 
 /// After joining, so that every rank hears why one has no device.
-backend::Device& open_device(group::Member& member, int local_rank) {
+backend::Device& open_device(group::Member& member) {
   const Settings& settings = member.settings();
   backend::Device* device = nullptr;
   member.agree({.kind = Call::Kind::start}, group::attempt(member.rank(), [&] {
                  const int index =
-                     settings.device.value_or(local_rank % backend::device_count(settings.backend));
+                     settings.device.value_or(member.local_rank() % backend::device_count(settings.backend));
                  device = &backend::open(settings.backend, index);
                }));
   return *device;  // NOLINT(clang-analyzer-core.uninitialized.UndefReturn): `agree` has thrown if it is null
@@ -36,7 +37,7 @@ backend::Device& open_device(group::Member& member, int local_rank) {
 Engine::Engine(const Id& id, const group::Position& position, Settings settings)
     : settings_(std::move(settings)),
       member_(id, position, settings_),
-      device_(open_device(member_, position.local_rank)),
+      device_(open_device(member_)),
       queue_(device_.create_queue()) {
   const Limits limits =
       agree_on_limits(member_, device_, position.parent != nullptr && position.parent->crowded());
@@ -99,21 +100,8 @@ void Engine::finish() noexcept {
 }
 
 std::unique_ptr<Engine> Engine::split(int color, int key) {
-  struct Wish {
-    int color;
-    int key;
-    int rank;
-    Id id;
-  };
-  std::vector<Wish> wishes =
-      member_.gather({.kind = Call::Kind::split}, Wish{color, key, rank(), Id::create()});
-  if (color < 0) return nullptr;
-  std::erase_if(wishes, [&](const Wish& wish) { return wish.color != color; });
-  std::ranges::stable_sort(wishes, {}, &Wish::key);
-  const auto place = static_cast<int>(std::ranges::find(wishes, rank(), &Wish::rank) - wishes.begin());
-  group::Position position{.rank = place, .size = static_cast<int>(wishes.size()), .parent = &member_};
-  for (const Wish& wish : wishes) position.in_job.push_back(member_.rank_in_job(wish.rank));
-  return std::make_unique<Engine>(wishes.front().id, position, settings_);
+  const std::optional<group::Subgroup> subgroup = group::split(member_, color, key);
+  return subgroup ? std::make_unique<Engine>(subgroup->id, subgroup->position, settings_) : nullptr;
 }
 
 std::shared_ptr<const group::Region> Engine::allocate(std::size_t bytes) {

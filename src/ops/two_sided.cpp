@@ -114,9 +114,7 @@ void TwoSided::exchange(std::string_view call, std::span<const Send> sends, std:
 void TwoSided::settle() {
   const group::Board& board = member_.board();
   const int rank = member_.rank();
-  // Sequentially consistent, like the loads below: of two ranks that close at once, one sees the other's
-  // numbers.
-  board.seat(rank).ledger.closed.store(true);
+  member_.close_ledger();
   const auto check = [&](int sender, int receiver) {
     const std::uint64_t sent = board.seat(sender).ledger.sent[static_cast<std::size_t>(receiver)].load();
     const std::uint64_t received =

@@ -33,6 +33,11 @@ class Info(unittest.TestCase):
         self.assertRegex(shown, r"PEERLOOM_TIMEOUT +'12.5'")
         self.assertRegex(shown, r"PEERLOOM_BACKEND +cpu \(default\)")
 
+    def test_it_does_not_show_the_secret(self) -> None:
+        shown = call("info", PEERLOOM_SECRET="swordfish").stdout
+        self.assertRegex(shown, r"PEERLOOM_SECRET +\(set\)")
+        self.assertNotIn("swordfish", shown)
+
     def test_a_bad_setting_is_an_error_that_hides_nothing(self) -> None:
         result = call("info", PEERLOOM_BACKEND="abacus")
         self.assertEqual(result.returncode, 2)
