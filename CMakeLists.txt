@@ -4,6 +4,7 @@ project(peerloom VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Symmetric memory and c
 option(PEERLOOM_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PEERLOOM_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(PEERLOOM_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(PEERLOOM_SYCL "Build the SYCL plug-in if DPC++ is found" ON)
 option(PEERLOOM_FETCH "Fetch the dependencies that the system lacks" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -48,6 +49,7 @@ set(below peerloom_internal)
 set(objects)
 foreach(layer IN LISTS PEERLOOM_LAYERS)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/backend/sycl/plugin/")  # See cmake/sycl.cmake.
   if(sources)
     add_library(peerloom_${layer} STATIC ${sources})
     target_link_libraries(peerloom_${layer} PUBLIC ${below})
@@ -83,6 +85,7 @@ add_executable(peerloom_cli ${sources})
 target_link_libraries(peerloom_cli PRIVATE peerloom_layers CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(peerloom_cli PROPERTIES OUTPUT_NAME peerloom)
 
+include(cmake/sycl.cmake)
 include(cmake/install.cmake)
 
 if(PEERLOOM_BUILD_TESTS OR PEERLOOM_BUILD_BENCHMARKS)

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "backend/cuda/compiler.hpp"
+#include "backend/sycl/compiler.hpp"
 #include "base/names.hpp"
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
@@ -15,6 +16,7 @@ namespace peerloom::backend {
 
 Compiler& compiler(Backend backend) {
   if (backend == Backend::cuda) return cuda::compiler();
+  if (backend == Backend::sycl) return sycl::compiler();
   throw Unavailable(fmt::format("the {} backend has no compiler", name_of(backend)));
 }
 

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/device.hpp"
 #include "backend/cuda/device.hpp"
+#include "backend/sycl/platform.hpp"
 #include "base/names.hpp"
 #include "peerloom/error.hpp"
 
@@ -17,13 +18,17 @@ int device_count(Backend backend) {
   switch (backend) {
     case Backend::cpu: return 1;
     case Backend::cuda: return cuda::device_count();
-    case Backend::sycl: throw Unavailable("this build has no SYCL backend");
+    case Backend::sycl: return sycl::platform().device_count();
   }
   throw InvalidArgument(fmt::format("there is no backend number {}", static_cast<int>(backend)));
 }
 
 Device& open(Backend backend, int index) {
   const int count = device_count(backend);
+  if (backend == Backend::sycl) {
+    // Sub-devices are numbered beyond the count.
+    if (Device* device = sycl::platform().find(index)) return *device;
+  }
   if (index < 0 || index >= count) {
     throw Unavailable(
         fmt::format("there is no {} device {}: this host has {}", name_of(backend), index, count));

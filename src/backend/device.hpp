@@ -71,6 +71,14 @@ struct Module {
 
 using peerloom::Grid;
 
+/// What a device runs side by side, which is all that may wait for each other.
+struct Concurrency {
+  /// A block's threads, and as many blocks as there are compute units. On a CPU they take turns.
+  bool threads = true;
+  /// How many queues from `create_queue`. A GPU of NVIDIA's has this many hardware queues for a process.
+  int queues = 32;
+};
+
 class Accelerator;
 struct Binary;
 
@@ -93,12 +101,16 @@ class Device : public Resource {
   virtual std::size_t free_bytes() = 0;
   /// Throws `OutOfMemory`. The size is rounded up to whole pages.
   virtual std::shared_ptr<Memory> allocate(std::size_t bytes) = 0;
+  /// The same, for memory that no other process will map.
+  virtual std::shared_ptr<Memory> allocate_for_threads(std::size_t bytes) { return allocate(bytes); }
   virtual std::shared_ptr<Memory> import(const Descriptor& descriptor, std::size_t bytes) = 0;
   /// Lets this device address memory that another device of this process allocated.
   virtual void admit(const Memory& memory) = 0;
 
   /// The stream does not wait for the default stream. On the CPU, work is done when it is enqueued.
   virtual std::unique_ptr<Queue> create_queue() = 0;
+  /// What a null stream stands for.
+  virtual Stream default_stream() { return {}; }
   virtual void synchronize(Stream stream) = 0;
   /// Either side may be on the host.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
@@ -120,6 +132,7 @@ class Accelerator : public Device {
   /// All that `Module::native_code` depends on, such as model and driver. Empty if it never makes any.
   virtual std::string native_target() const { return {}; }
   virtual int compute_units() const = 0;
+  virtual Concurrency concurrency() const { return {}; }
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
   /// A zeroed page of the host's memory, which kernels reach at the same address.
@@ -144,6 +157,7 @@ class Accelerator : public Device {
   /// Makes `stream` wait for what the default stream holds now.
   virtual void follow_default_stream(Stream stream) = 0;
 
+  virtual bool has_graphs() const { return true; }
   /// Names the capture that `stream` is in, or is 0.
   virtual std::uint64_t capture_id(Stream stream) = 0;
   /// Captures what `enqueue` puts on `stream`.

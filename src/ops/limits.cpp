@@ -14,13 +14,13 @@ constexpr std::size_t mib = std::size_t{1} << 20;
 
 /// Enough to fill NVLink, and few enough that eight groups fit on a GPU at once.
 constexpr int blocks_between_gpus = 32;
-/// A GPU has this many hardware queues for a process, and each rank needs its own.
-constexpr int most_threads_per_gpu = 32;
 
 struct Profile {
   Backend backend;
   backend::Device::Identity device;
-  int compute_units;
+  /// How many of a kernel's blocks, and how many ranks of a process, the device runs at once.
+  int blocks;
+  int queues;
   std::optional<std::size_t> staging_bytes;
   std::optional<int> max_blocks;
   bool crowded;
@@ -29,9 +29,13 @@ struct Profile {
 
 Profile profile_of(const Settings& settings, backend::Device& device, bool crowded) {
   const backend::Accelerator* accelerator = device.accelerator();
+  const backend::Concurrency concurrency = accelerator != nullptr
+                                               ? accelerator->concurrency()
+                                               : backend::Concurrency{.threads = false, .queues = max_ranks};
   Profile profile{.backend = settings.backend,
                   .device = device.identity(),
-                  .compute_units = accelerator != nullptr ? accelerator->compute_units() : 1,
+                  .blocks = concurrency.threads ? accelerator->compute_units() : 1,
+                  .queues = concurrency.queues,
                   .staging_bytes = settings.staging_bytes,
                   .max_blocks = settings.max_blocks,
                   .crowded = crowded,
@@ -55,9 +59,10 @@ void check_placement(group::Member& member, const std::vector<Profile>& all) {
     for (std::size_t peer = 0; peer < all.size(); ++peer) {
       if (all[peer].device == all[rank].device && process(peer) == process(rank)) ++threads;
     }
-    if (all[rank].backend != Backend::cpu && threads > most_threads_per_gpu) {
-      throw InvalidArgument(fmt::format("at most {} ranks of one process can share a GPU, not {}",
-                                        most_threads_per_gpu, threads));
+    if (const int most = all[rank].queues; threads > most) {
+      throw InvalidArgument(fmt::format(
+          "at most {} rank{} of one process can share a {} device, not {}: more would wait for each other for ever",
+          most, most == 1 ? "" : "s", name_of(all[rank].backend), threads));
     }
   }
 }
@@ -69,13 +74,14 @@ Limits agree_on_limits(group::Member& member, backend::Device& device, bool crow
       member.gather({.kind = group::Call::Kind::start}, profile_of(member.settings(), device, crowded));
   check_placement(member, all);
 
-  const std::size_t usual_staging =
-      device.backend() == Backend::cpu ? std::clamp(all.size() * mib / 2, mib, 8 * mib) : 32 * mib;
-  Limits limits{.staging_bytes = ~std::size_t{0}, .max_blocks = all.front().compute_units};
+  // A CPU's staging should stay in its caches.
+  const bool is_gpu = device.accelerator() != nullptr && device.accelerator()->concurrency().threads;
+  const std::size_t usual_staging = is_gpu ? 32 * mib : std::clamp(all.size() * mib / 2, mib, 8 * mib);
+  Limits limits{.staging_bytes = ~std::size_t{0}, .max_blocks = all.front().blocks};
   cpu_set_t cores{};
   for (const Profile& profile : all) {
     const auto sharing = static_cast<int>(std::ranges::count(all, profile.device, &Profile::device));
-    const int fair_share = std::max(profile.compute_units / sharing, 1);
+    const int fair_share = std::max(profile.blocks / sharing, 1);
     const int usual_blocks = sharing == member.size() ? fair_share : blocks_between_gpus;
     limits.max_blocks = std::min({limits.max_blocks, fair_share, profile.max_blocks.value_or(usual_blocks)});
     limits.staging_bytes = std::min(limits.staging_bytes, profile.staging_bytes.value_or(usual_staging));

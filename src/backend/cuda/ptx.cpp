@@ -1,12 +1,9 @@
 #include "backend/cuda/ptx.hpp"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
-#include <memory>
 
+#include "backend/symbol.hpp"
 #include "base/text.hpp"
 
 namespace peerloom::backend::cuda {
@@ -47,22 +44,6 @@ Parameter parameter_of(std::string_view declaration) {
   return parameter;
 }
 
-/// "tools::fill" for the symbol of `void tools::fill(float*)`.
-std::string name_of_symbol(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> text(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  if (!text) return symbol;
-  std::string_view name = text.get();
-  if (name.starts_with("void ")) name.remove_prefix(5);
-  for (int depth = 0; !name.empty();) {
-    depth += static_cast<int>(name.back() == ')') - static_cast<int>(name.back() == '(');
-    name.remove_suffix(1);
-    if (depth == 0) break;
-  }
-  return std::string(name);
-}
-
 }  // namespace
 
 std::vector<Signature> kernels_of(std::string_view ptx) {
@@ -76,7 +57,7 @@ std::vector<Signature> kernels_of(std::string_view ptx) {
       ptx.remove_prefix(entry + 7);
       Signature kernel;
       kernel.symbol = trim(take(ptx, '('));
-      kernel.name = name_of_symbol(kernel.symbol);
+      kernel.name = function_name(demangle(kernel.symbol));
       for (std::string_view list = trim(take(ptx, ')')); !list.empty();)
         kernel.parameters.push_back(parameter_of(trim(take(list, ','))));
       // A kernel that is used before its definition is declared first.

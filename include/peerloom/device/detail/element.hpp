@@ -2,7 +2,7 @@
 
 // The arithmetic of reductions, bit for bit that of the CPU backend.
 
-#include "peerloom/device/detail/cuda.hpp"
+#include "peerloom/device/detail/primitives.hpp"
 
 namespace peerloom::device {
 

@@ -1,0 +1,191 @@
+#pragma once
+
+// The primitives for SYCL, as `cuda.hpp` has them. They use the SPIR-V built-ins that DPC++ declares, since
+// <sycl/sycl.hpp> would take twenty times as long to compile as a kernel does.
+//
+// PEERLOOM_SYCL_CPU says that the code is for the CPU device, where a wait can give up its core.
+// PEERLOOM_LONE_THREAD says that every block has one thread, which then needs no barrier.
+
+#include "peerloom/device/detail/layout.hpp"
+
+#ifdef PEERLOOM_LONE_THREAD
+#define PEERLOOM_SYCL_KERNEL \
+  [[__sycl_detail__::add_ir_attributes_function("sycl-nd-range-kernel", "sycl-work-group-size", 3, "1,1,1")]]
+#else
+#define PEERLOOM_SYCL_KERNEL [[__sycl_detail__::add_ir_attributes_function("sycl-nd-range-kernel", 3)]]
+#endif
+
+#define PEERLOOM_PARAMETER const
+#define PEERLOOM_INLINE inline __attribute__((always_inline))
+#define PEERLOOM_COLD inline __attribute__((noinline))
+
+// A user's icpx also compiles this for the host, which has no built-ins and never runs it.
+#ifdef __SYCL_DEVICE_ONLY__
+#define PEERLOOM_KERNEL(threads) extern "C" PEERLOOM_SYCL_KERNEL
+#define PEERLOOM_ON_DEVICE(...) __VA_ARGS__
+#define PEERLOOM_GLOBAL __attribute__((opencl_global))
+#define PEERLOOM_PER_BLOCK [[__sycl_detail__::wg_scope]]
+
+__attribute__((sycl_device)) unsigned long __spirv_BuiltInLocalInvocationId(int);
+__attribute__((sycl_device)) unsigned long __spirv_BuiltInWorkgroupSize(int);
+__attribute__((sycl_device)) unsigned long __spirv_BuiltInWorkgroupId(int);
+__attribute__((sycl_device)) unsigned long __spirv_BuiltInNumWorkgroups(int);
+#else
+#define PEERLOOM_KERNEL(threads) extern "C"
+#define PEERLOOM_ON_DEVICE(...) __builtin_trap()
+#define PEERLOOM_GLOBAL
+#define PEERLOOM_PER_BLOCK
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wunused-parameter"
+#endif
+
+namespace peerloom::device {
+
+namespace spirv {
+
+enum Scope : int { system = 0, device = 1, block = 2 };
+/// An order, and the memory that it applies to: global and local.
+enum Semantics : int { relaxed = 0, acquire = 0x302, release = 0x304, acquire_release = 0x308 };
+
+/// A C-style cast is the only one that changes an address space.
+PEERLOOM_INLINE PEERLOOM_GLOBAL unsigned long* word(const u64* at) { return (PEERLOOM_GLOBAL unsigned long*)at; }
+
+template <class T, int Count>
+struct PEERLOOM_PER_BLOCK BlockStorage {
+  alignas(T) unsigned char bytes[sizeof(T) * Count];
+};
+
+}  // namespace spirv
+
+struct alignas(16) Vector {
+  u64 low;
+  u64 high;
+};
+
+#ifdef PEERLOOM_LONE_THREAD
+inline constexpr bool lone_thread = true;
+
+PEERLOOM_INLINE u32 thread_index() { return 0; }
+PEERLOOM_INLINE u32 thread_count() { return 1; }
+PEERLOOM_INLINE void block_barrier() {}
+PEERLOOM_INLINE bool block_any(bool mine) { return mine; }
+#else
+inline constexpr bool lone_thread = false;
+
+PEERLOOM_INLINE u32 thread_index() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInLocalInvocationId(0)); }
+PEERLOOM_INLINE u32 thread_count() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupSize(0)); }
+PEERLOOM_INLINE void block_barrier() {
+  PEERLOOM_ON_DEVICE(__spirv_ControlBarrier(spirv::block, spirv::block, spirv::acquire_release));
+}
+PEERLOOM_INLINE bool block_any(bool mine) {
+  block_barrier();  // The vote alone would order no memory.
+  PEERLOOM_ON_DEVICE(return __spirv_GroupAny(spirv::block, mine));
+}
+#endif
+
+PEERLOOM_INLINE u32 block_index() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupId(0)); }
+PEERLOOM_INLINE u32 block_count() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInNumWorkgroups(0)); }
+
+template <class T, int Count>
+PEERLOOM_INLINE T* block_storage() {
+  static spirv::BlockStorage<T, Count> storage;
+  return reinterpret_cast<T*>(storage.bytes);
+}
+
+PEERLOOM_INLINE void fence() { PEERLOOM_ON_DEVICE(__spirv_MemoryBarrier(spirv::system, spirv::acquire_release)); }
+
+PEERLOOM_INLINE u64 load_relaxed(const u64* at) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicLoad(spirv::word(at), spirv::system, spirv::relaxed));
+}
+
+PEERLOOM_INLINE u64 load_acquire(const u64* at) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicLoad(spirv::word(at), spirv::system, spirv::acquire));
+}
+
+PEERLOOM_INLINE void store_relaxed(u64* at, u64 value) {
+  PEERLOOM_ON_DEVICE(__spirv_AtomicStore(spirv::word(at), spirv::system, spirv::relaxed, value));
+}
+
+PEERLOOM_INLINE void store_release(u64* at, u64 value) {
+  PEERLOOM_ON_DEVICE(__spirv_AtomicStore(spirv::word(at), spirv::system, spirv::release, value));
+}
+
+PEERLOOM_INLINE void add_release(u64* at, u64 value) {
+  PEERLOOM_ON_DEVICE(__spirv_AtomicIAdd(spirv::word(at), spirv::system, spirv::release, value));
+}
+
+PEERLOOM_INLINE u64 fetch_or(u64* at, u64 bits) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicOr(spirv::word(at), spirv::device, spirv::relaxed, bits));
+}
+
+PEERLOOM_INLINE u64 fetch_add(u64* at, u64 value) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicIAdd(spirv::word(at), spirv::device, spirv::relaxed, value));
+}
+
+PEERLOOM_INLINE Vector load_relaxed(const Vector* at) { return {load_relaxed(&at->low), load_relaxed(&at->high)}; }
+
+PEERLOOM_INLINE void store_relaxed(Vector* at, Vector value) {
+  store_relaxed(&at->low, value.low);
+  store_relaxed(&at->high, value.high);
+}
+
+// Steps read as one type what others wrote as another, so these two may alias anything.
+
+template <class Unit>
+PEERLOOM_INLINE Unit load(const char* at) {
+  Unit value;
+  __builtin_memcpy(&value, (const PEERLOOM_GLOBAL Unit*)at, sizeof value);
+  return value;
+}
+
+template <class Unit>
+PEERLOOM_INLINE void store(char* at, Unit value) {
+  __builtin_memcpy((PEERLOOM_GLOBAL Unit*)at, &value, sizeof value);
+}
+
+template <class To, class From>
+PEERLOOM_INLINE To bit_cast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+PEERLOOM_INLINE float half_to_float(unsigned short bits) { return bit_cast<_Float16>(bits); }
+
+PEERLOOM_INLINE unsigned short float_to_half(float value) {
+  return bit_cast<unsigned short>(static_cast<_Float16>(value));
+}
+
+template <class Real>
+PEERLOOM_INLINE Real unfused_product(Real a, Real b) {
+#pragma clang fp contract(off)
+  return a * b;
+}
+
+#if defined(PEERLOOM_SYCL_CPU) && defined(__SYCL_DEVICE_ONLY__)
+
+/// The CPU's runtime compiles SPIR-V to x86-64, assembly and all, so a kernel can call Linux.
+PEERLOOM_INLINE void call_linux(long number, long first = 0, const void* second = nullptr) {
+  asm volatile("syscall" : "+a"(number) : "D"(first), "S"(reinterpret_cast<long>(second)) : "rcx", "r11", "memory");
+}
+
+PEERLOOM_INLINE u64 now_ns() {
+  constexpr long clock_gettime = 228;
+  constexpr long monotonic = 1;
+  u64 time[2];
+  call_linux(clock_gettime, monotonic, time);
+  return time[0] * 1'000'000'000 + time[1];
+}
+
+#else
+
+PEERLOOM_INLINE u64 now_ns() { return 0; }
+
+#endif
+
+}  // namespace peerloom::device
+
+#ifndef __SYCL_DEVICE_ONLY__
+#pragma clang diagnostic pop
+#endif
+#undef PEERLOOM_ON_DEVICE
+#undef PEERLOOM_GLOBAL
+#undef PEERLOOM_PER_BLOCK
