@@ -132,8 +132,8 @@ void interpret_ranks(const BenchArguments& arguments, BenchOptions& options) {
     }
     options.ranks = static_cast<int>(ranks);
   }
-  // Processes that share a GPU take turns on it, while threads run side by side.
-  options.threads = options.ranks && options.backend != Backend::cpu;
+  // Under CUDA, processes that share a GPU take turns on it, while threads run side by side.
+  options.threads = options.ranks && options.backend == Backend::cuda;
   if (!arguments.ranks_as) return;
   if (whole_number(*arguments.ranks_as)) {
     throw InvalidArgument("--ranks takes processes or threads; give the number of ranks with -n");

@@ -41,6 +41,9 @@ class PEERLOOM_API Device {
   Backend backend() const noexcept { return backend_; }
   int index() const noexcept { return index_; }
   std::string name() const;
+  /// What an empty `Stream` stands for. On SYCL it points to a `sycl::queue`, whose context and device are
+  /// those to make other queues with.
+  Stream default_stream() const;
   /// What kernels are compiled for, such as "sm_90". Empty for the CPU backend, which runs none.
   std::string target() const;
   bool operator==(const Device&) const = default;

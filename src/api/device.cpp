@@ -22,6 +22,8 @@ int Device::count(Backend backend) {
 
 std::string Device::name() const { return backend::open(backend_, index_).name(); }
 
+Stream Device::default_stream() const { return backend::open(backend_, index_).default_stream(); }
+
 std::string Device::target() const {
   const backend::Accelerator* accelerator = backend::open(backend_, index_).accelerator();
   return accelerator != nullptr ? accelerator->target() : "";

@@ -133,6 +133,8 @@ class Accelerator : public Device {
   virtual std::string native_target() const { return {}; }
   virtual int compute_units() const = 0;
   virtual Concurrency concurrency() const { return {}; }
+  /// How many queues like this one run at once. A user's own may have less room than the library's.
+  virtual int queues_like(Stream /*stream*/) { return concurrency().queues; }
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
   /// A zeroed page of the host's memory, which kernels reach at the same address.
@@ -163,6 +165,9 @@ class Accelerator : public Device {
   /// Captures what `enqueue` puts on `stream`.
   virtual std::unique_ptr<Graph> capture(Stream stream, const std::function<void()>& enqueue) = 0;
 };
+
+/// As opposed to the host's own cores, under whichever backend.
+bool is_gpu(Device& device);
 
 /// How many devices the backend has, at least 1. Throws `Unavailable` with the reason if it has none.
 int device_count(Backend backend);

@@ -43,7 +43,7 @@ SymmetricHeap::SymmetricHeap(Member& member, backend::Device& device, Stream str
     : member_(member),
       device_(device),
       stream_(stream),
-      provider_(make_provider(member.settings().heap, device)) {}
+      provider_(make_provider(member.settings().heap, device, member.size() > 1 && member.one_process())) {}
 
 std::shared_ptr<const Region> SymmetricHeap::allocate(std::size_t bytes) {
   const Call call{.count = bytes, .kind = Call::Kind::allocate};

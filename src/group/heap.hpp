@@ -49,6 +49,8 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
   /// it.
   std::shared_ptr<const Region> allocate_private(std::size_t bytes);
 
+  backend::Device& device() const { return device_; }
+
   /// Empty unless one region holds all of these bytes.
   Location find(const void* data, std::size_t bytes) const;
   /// Whether these bytes lie in several regions that put them at different places of `peer`.

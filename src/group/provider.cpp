@@ -77,10 +77,11 @@ class Directory {
 /// Each allocation comes straight from the device, so there is no heap to size and freed memory is free.
 class Native final : public Provider {
  public:
-  explicit Native(backend::Device& device) : device_(device) {}
+  Native(backend::Device& device, bool for_threads) : device_(device), for_threads_(for_threads) {}
 
   std::shared_ptr<backend::Memory> allocate(std::size_t bytes) override {
-    return Directory::of_process().add(device_.allocate(bytes), bytes, device_);
+    auto memory = for_threads_ ? device_.allocate_for_threads(bytes) : device_.allocate(bytes);
+    return Directory::of_process().add(std::move(memory), bytes, device_);
   }
 
   Found find(const void* address) override {
@@ -103,12 +104,13 @@ class Native final : public Provider {
 
  private:
   backend::Device& device_;
+  bool for_threads_;
 };
 
 }  // namespace
 
-std::unique_ptr<Provider> make_provider(Heap /*heap*/, backend::Device& device) {
-  return std::make_unique<Native>(device);
+std::unique_ptr<Provider> make_provider(Heap /*heap*/, backend::Device& device, bool for_threads) {
+  return std::make_unique<Native>(device, for_threads);
 }
 
 }  // namespace peerloom::group

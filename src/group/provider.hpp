@@ -38,6 +38,7 @@ class Provider : public backend::Resource {
   virtual std::shared_ptr<backend::Memory> attach(const Claim& claim) = 0;
 };
 
-std::unique_ptr<Provider> make_provider(Heap heap, backend::Device& device);
+/// `for_threads` promises that no other process will map what it allocates.
+std::unique_ptr<Provider> make_provider(Heap heap, backend::Device& device, bool for_threads = false);
 
 }  // namespace peerloom::group

@@ -35,7 +35,7 @@ Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap
       heap_(heap),
       executor_(executor),
       on_device_(member.settings().backend != Backend::cpu),
-      selection_(member.settings().backend, member.size(), member.crowded()),
+      selection_(backend::is_gpu(heap.device()), member.size(), member.crowded()),
       repertoire_(member, executor) {}
 
 /// An empty buffer may be anywhere, since nothing of it is touched.

@@ -18,6 +18,7 @@ constexpr int blocks_between_gpus = 32;
 struct Profile {
   Backend backend;
   backend::Device::Identity device;
+  bool gpu;
   /// How many of a kernel's blocks, and how many ranks of a process, the device runs at once.
   int blocks;
   int queues;
@@ -34,6 +35,7 @@ Profile profile_of(const Settings& settings, backend::Device& device, bool crowd
                                                : backend::Concurrency{.threads = false, .queues = max_ranks};
   Profile profile{.backend = settings.backend,
                   .device = device.identity(),
+                  .gpu = backend::is_gpu(device),
                   .blocks = concurrency.threads ? accelerator->compute_units() : 1,
                   .queues = concurrency.queues,
                   .staging_bytes = settings.staging_bytes,
@@ -53,6 +55,10 @@ void check_placement(group::Member& member, const std::vector<Profile>& all) {
       member.fail_and_raise({group::Failure::Kind::mismatch,
                              fmt::format("ranks disagree on the backend: rank 0 has {}, but rank {} has {}",
                                          name_of(all.front().backend), rank, name_of(all[rank].backend))});
+    }
+    if (all[rank].gpu != all.front().gpu) {
+      member.fail_and_raise({group::Failure::Kind::mismatch,
+                             fmt::format("of rank 0 and rank {}, one is on a GPU and the other on the CPU", rank)});
     }
     const auto process = [&](std::size_t of) { return member.board().seat(static_cast<int>(of)).process; };
     int threads = 0;
@@ -75,8 +81,7 @@ Limits agree_on_limits(group::Member& member, backend::Device& device, bool crow
   check_placement(member, all);
 
   // A CPU's staging should stay in its caches.
-  const bool is_gpu = device.accelerator() != nullptr && device.accelerator()->concurrency().threads;
-  const std::size_t usual_staging = is_gpu ? 32 * mib : std::clamp(all.size() * mib / 2, mib, 8 * mib);
+  const std::size_t usual_staging = all.front().gpu ? 32 * mib : std::clamp(all.size() * mib / 2, mib, 8 * mib);
   Limits limits{.staging_bytes = ~std::size_t{0}, .max_blocks = all.front().blocks};
   cpu_set_t cores{};
   for (const Profile& profile : all) {

@@ -66,11 +66,9 @@ std::uint16_t algorithm_number(Collective collective, std::string_view name) {
   return static_cast<std::uint16_t>(&algorithms::find(collective, name) - algorithms::catalog().data());
 }
 
-Selection::Selection(Backend backend, int ranks, bool crowded) : ranges_(values_of<Collective>().size()) {
+Selection::Selection(bool on_gpu, int ranks, bool crowded) : ranges_(values_of<Collective>().size()) {
   const auto peers = static_cast<std::size_t>(ranks - 1);
-  for (const Rule& rule : peers == 0                ? lone_rules()
-                          : backend == Backend::cpu ? cpu_rules(peers, crowded)
-                                                    : gpu_rules(peers)) {
+  for (const Rule& rule : peers == 0 ? lone_rules() : on_gpu ? gpu_rules(peers) : cpu_rules(peers, crowded)) {
     ranges_[static_cast<std::size_t>(rule.collective)].push_back(
         {rule.up_to,
          {algorithm_number(rule.collective, rule.plain), algorithm_number(rule.collective, rule.symmetric)}});

@@ -56,7 +56,9 @@ class Meter::Trial {
     std::byte* const memory = meter.arena_.on_device();
     request_ = {workload.collective, workspace_.input(memory), workspace_.output(memory), workload.op, {},
                 workload.algorithm};
-    if (engine_.device().accelerator() != nullptr) request_.stream = engine_.stream();
+    // Without graphs, what is timed is a call that returns when it is done.
+    const backend::Accelerator* accelerator = engine_.device().accelerator();
+    if (accelerator != nullptr && accelerator->has_graphs()) request_.stream = engine_.stream();
     row_.count = bytes / workload.bytes_per_count(engine_.size());
     row_.bytes = row_.count * workload.bytes_per_count(engine_.size());
     row_.algorithm = engine_.algorithm_for(request_);

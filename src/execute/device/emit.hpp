@@ -18,6 +18,9 @@ inline constexpr const char* exchange_kernel_name = "run_exchange";
 /// The threads of a worker: what the plan asks for, in whole warps and as far as its kernel can.
 int threads_for(const plan::Plan& plan);
 
+/// Goes before any of these sources for a device that runs them with one thread a block.
+inline constexpr const char* lone_thread_preamble = "#define PEERLOOM_LONE_THREAD\n";
+
 /// The source of a kernel that runs one rank's share of the plan, for a message of any size.
 ///
 /// Where the ranks' steps differ only in numbers that follow from the rank, all ranks get the same source,

@@ -124,7 +124,7 @@ class DeviceExecutor final : public Executor {
 
  private:
   void launch(const device::Transfer& parameter, backend::Grid grid, Stream stream) const {
-    station_.accelerator.launch(transfer_kernel_, grid, &parameter, stream);
+    station_.launch(transfer_kernel_, grid, &parameter, stream);
   }
 
   Station station_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <chrono>
 #include <vector>
 
 #include "group/diagnosis.hpp"
@@ -12,6 +13,10 @@ namespace {
 
 using device::Fault;
 using group::Failure;
+
+device::u64 now_ns() {
+  return static_cast<device::u64>(std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
+}
 
 Failure explain(const group::Member& member, const Fault& fault) {
   const auto call = group::Call::from({fault.call[0], fault.call[1]});
@@ -56,6 +61,7 @@ DeviceHealth::DeviceHealth(group::Member& member, backend::Accelerator& accelera
     : member_(member), mailbox_(std::static_pointer_cast<device::Mailbox>(accelerator.host_page())) {
   static_assert(sizeof(device::Mailbox) <= backend::Accelerator::host_page_bytes);
   mailbox_->timeout_ns = static_cast<device::u64>(member.settings().timeout.count());
+  mailbox_->clock_ns = now_ns();
 }
 
 void DeviceHealth::poll() {
@@ -67,6 +73,7 @@ void DeviceHealth::poll() {
 
 void DeviceHealth::tend() {
   poll();
+  std::atomic_ref(mailbox_->clock_ns).store(now_ns(), std::memory_order_relaxed);
   device::u64 left = 0;
   for (int peer = 0; peer < member_.size(); ++peer) {
     if (member_.board().seat(peer).presence.load() == group::Presence::left) left |= device::u64{1} << peer;

@@ -101,7 +101,7 @@ class KernelRoutine final : public Routine {
       station_.member.begin(work.call);
       for (std::size_t call = 0; call < cut.calls; ++call) {
         parameter_.launch.begin = call * cut.span();
-        station_.accelerator.launch(kernel_, geometry_.grid(), &parameter_, stream);
+        station_.launch(kernel_, geometry_.grid(), &parameter_, stream);
       }
     });
   }

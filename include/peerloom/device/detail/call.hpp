@@ -42,10 +42,21 @@ class Call {
   /// message leaves idle.
   static PEERLOOM_INLINE int greeted() { return static_cast<int>(thread_count() - 1 - thread_index()); }
 
+  /// Calls `greet(rank)` for this thread's rank if it is below `ranks`. A lone thread has them all.
+  template <class Greet>
+  static PEERLOOM_INLINE void for_greeted(int ranks, Greet&& greet) {
+    if constexpr (lone_thread) {
+#pragma unroll 1
+      for (int rank = 0; rank < ranks; ++rank) greet(rank);
+    } else if (greeted() < ranks) {
+      greet(greeted());
+    }
+  }
+
   template <class Ready>
   PEERLOOM_INLINE bool await(int due, Ready&& ready) {
     given_up_ = given_up_ ||
-                !device::await(ready, [&](u64 since) { return is_hopeless(launch_, number_, due, since); });
+                !device::await(launch_.self, ready, [&](u64 since) { return is_hopeless(launch_, number_, due, since); });
     return !given_up_;
   }
 

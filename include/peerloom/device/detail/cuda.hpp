@@ -18,6 +18,9 @@ struct alignas(16) Vector {
   u64 high;
 };
 
+/// Whether every block has one thread, which then does in turn what a block's threads would do side by side.
+inline constexpr bool lone_thread = false;
+
 PEERLOOM_INLINE u32 thread_index() { return threadIdx.x; }
 PEERLOOM_INLINE u32 thread_count() { return blockDim.x; }
 PEERLOOM_INLINE u32 block_index() { return blockIdx.x; }
@@ -34,7 +37,12 @@ PEERLOOM_INLINE T* block_storage() {
   return storage;
 }
 
-PEERLOOM_INLINE u64 now_ns() {
+/// About half a millisecond: a look at the mailbox crosses the bus to the host.
+inline constexpr u32 spins_per_look = 2048;
+/// Comes between two polls of a wait.
+PEERLOOM_INLINE void relax(u32 /*spins*/) {}
+
+PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
   u64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   return time;

@@ -181,7 +181,7 @@ PEERLOOM_INLINE bool move_messages(const Exchange& exchange, Cursor* cursors) {
     return any_cursor(exchange, cursors, [&](Cursor& cursor) { return cursor.is_hopeless(exchange, since); });
   };
   while (any_cursor(exchange, cursors, goes_on)) {
-    if (!await(ready, hopeless) || any_cursor(exchange, cursors, has_failed)) return false;
+    if (!await(exchange.self, ready, hopeless) || any_cursor(exchange, cursors, has_failed)) return false;
 #pragma unroll 1
     for (u32 i = 0; i < exchange.heads; ++i) cursors[i].copy(exchange);
     block_barrier();

@@ -80,6 +80,8 @@ struct Mailbox {
   /// Written by a kernel, after `fault`.
   u64 faulted;
   Fault fault;
+  /// Written by the host ten times a second, for devices that have no clock.
+  u64 clock_ns;
 };
 
 /// Who a kernel runs for.

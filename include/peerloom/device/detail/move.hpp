@@ -121,21 +121,32 @@ PEERLOOM_INLINE void copy_bytes(char* to, char* from, u32 bytes) {
   }
 }
 
-/// Runs independent moves at once, each on its share of the block's warps.
-template <class Action, int S, int D, int Count>
-PEERLOOM_INLINE void move_plain(const Move<S, D> (&moves)[Count]) {
-  const u32 threads = thread_count() / warp_threads / Count * warp_threads;
-  const u32 mine = Count == 1 ? 0 : thread_index() / threads;
-  Move<S, D> move = moves[0];
-#pragma unroll
-  for (int i = 1; i < Count; ++i) {
-    if (mine == i) move = moves[i];
-  }
+template <int S, int D>
+PEERLOOM_INLINE Move<S, D> with_own_source(Move<S, D> move) {
 #pragma unroll
   for (u32 s = 0; s < S; ++s) {
     if (s == move.own_turn) move.from[s] = move.own;
   }
-  if (mine < Count) move_plain<Action>(move, {thread_index() - mine * threads, threads});
+  return move;
+}
+
+/// Runs independent moves at once, each on its share of the block's warps.
+template <class Action, int S, int D, int Count>
+PEERLOOM_INLINE void move_plain(const Move<S, D> (&moves)[Count]) {
+  if constexpr (lone_thread) {
+#pragma unroll 1
+    for (const Move<S, D>& move : moves) move_plain<Action>(with_own_source(move), {0, 1});
+  } else {
+    const u32 threads = thread_count() / warp_threads / Count * warp_threads;
+    const u32 mine = Count == 1 ? 0 : thread_index() / threads;
+    Move<S, D> move = moves[0];
+#pragma unroll
+    for (int i = 1; i < Count; ++i) {
+      if (mine == i) move = moves[i];
+    }
+    move = with_own_source(move);
+    if (mine < Count) move_plain<Action>(move, {thread_index() - mine * threads, threads});
+  }
 }
 
 }  // namespace peerloom::device

@@ -167,7 +167,24 @@ PEERLOOM_INLINE void call_linux(long number, long first = 0, const void* second 
   asm volatile("syscall" : "+a"(number) : "D"(first), "S"(reinterpret_cast<long>(second)) : "rcx", "r11", "memory");
 }
 
-PEERLOOM_INLINE u64 now_ns() {
+inline constexpr u32 spins_per_look = 128;
+
+/// The peer may be waiting for this very core. So after some microseconds a wait offers the core, and after
+/// some hundreds it sleeps.
+PEERLOOM_INLINE void relax(u32 spins) {
+  constexpr long sched_yield = 24;
+  constexpr long nanosleep = 35;
+  if (spins < 128) {
+    asm volatile("pause");
+  } else if (spins < 1024) {
+    call_linux(sched_yield);
+  } else {
+    const u64 nap[2] = {0, 50'000};
+    call_linux(nanosleep, reinterpret_cast<long>(nap));
+  }
+}
+
+PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
   constexpr long clock_gettime = 228;
   constexpr long monotonic = 1;
   u64 time[2];
@@ -177,7 +194,11 @@ PEERLOOM_INLINE u64 now_ns() {
 
 #else
 
-PEERLOOM_INLINE u64 now_ns() { return 0; }
+inline constexpr u32 spins_per_look = 2048;
+PEERLOOM_INLINE void relax(u32 /*spins*/) {}
+
+/// SPIR-V has no clock that counts in any known unit, so the host keeps one.
+PEERLOOM_INLINE u64 now_ns(const Identity& self) { return load_relaxed(&self.mailbox->clock_ns); }
 
 #endif
 

@@ -23,7 +23,7 @@ PEERLOOM_INLINE void wait_signal(const Transfer& transfer) {
                                                  : Transfer::greater;
     return (outcome & transfer.accepted) != 0;
   };
-  const bool came = await(ready, [&](u64 since) {
+  const bool came = await(self, ready, [&](u64 since) {
     if (has_failed(self)) return true;
     const u64 peers = ~0ULL >> (most_ranks - self.ranks) & ~(1ULL << self.rank);
     const bool abandoned = peers != 0 && load_acquire(&self.mailbox->left) == peers && !ready();

@@ -8,14 +8,13 @@ namespace peerloom::device {
 
 /// Returns whether `ready()` came true. Now and then it asks `hopeless(start of the wait)`.
 template <class Ready, class Hopeless>
-PEERLOOM_INLINE bool await(Ready&& ready, Hopeless&& hopeless) {
-  // About half a millisecond: a look at the mailbox crosses the bus to the host.
-  constexpr u32 spins_per_look = 2048;
+PEERLOOM_INLINE bool await(const Identity& self, Ready&& ready, Hopeless&& hopeless) {
   u64 since = 0;
 #pragma unroll 1
   for (u32 spins = 1; !ready(); ++spins) {
+    relax(spins);
     if (spins % spins_per_look == 0) [[unlikely]] {
-      if (since == 0) since = now_ns();
+      if (since == 0) since = now_ns(self);
       if (hopeless(since)) return false;
     }
   }
@@ -50,7 +49,7 @@ PEERLOOM_INLINE void stop_later_calls(const Identity& self) {
 
 PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since) {
   // Signed, since the driver may set the clock back.
-  return static_cast<long long>(now_ns() - since) >=
+  return static_cast<long long>(now_ns(self) - since) >=
          static_cast<long long>(load_relaxed(&self.mailbox->timeout_ns));
 }
 

@@ -29,17 +29,17 @@ class Worker {
         piece_(launch_.piece),
         rounds_(launch_.rounds) {
     at(0, 0);
-    if (is_greeter() && block_index() == 0) greetings_.send(call_, Call::greeted());
+    for_greeted_peer([&](int peer) { greetings_.send(call_, peer); });
     call_.claim();
-    if (Greeter::come_first && Call::greeted() < Plan::ranks) greetings_.receive(call_, Call::greeted());
+    if constexpr (Greeter::come_first)
+      Call::for_greeted(Plan::ranks, [&](int peer) { greetings_.receive(call_, peer); });
     if constexpr (Greeter::come_first || !uses_packets) call_.join();
     if constexpr (Plan::uneven) cut();
   }
 
   /// Every thread calls this last.
   PEERLOOM_INLINE void finish() {
-    if (!Greeter::come_first && is_greeter() && block_index() == 0)
-      greetings_.receive(call_, Call::greeted());
+    if constexpr (!Greeter::come_first) for_greeted_peer([&](int peer) { greetings_.receive(call_, peer); });
     call_.finish();
   }
 
@@ -116,23 +116,23 @@ class Worker {
   PEERLOOM_INLINE void signal(const Flag (&flags)[Count], u32 distance = 0) {
     // Plain moves end in a barrier already.
     if constexpr (uses_packets) call_.join();
-    if (call_.given_up() || round_ + distance >= rounds_ || thread_index() >= Count) return;
-    const Flag flag = own_one(flags);
-    // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
-    store_release(flag_in(addresses_[flag.peer], flag.index), u64{call_.call()} << 32 | (round_ + 1));
+    if (call_.given_up() || round_ + distance >= rounds_) return;
+    for_own(flags, [&](Flag flag) {
+      // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
+      store_release(flag_in(addresses_[flag.peer], flag.index), u64{call_.call()} << 32 | (round_ + 1));
+    });
   }
 
   template <int Count>
   PEERLOOM_INLINE void wait(const Flag (&flags)[Count], u32 distance = 0) {
     if (round_ < distance) return;
-    if (thread_index() < Count) {
-      const Flag flag = own_one(flags);
+    for_own(flags, [&](Flag flag) {
       const u64* word = flag_in(launch_.self.arena, flag.index);
       call_.await(flag.peer, [&] {
         const u64 value = load_acquire(word);
         return value >> 32 == call_.call() && static_cast<u32>(value) > round_ - distance;
       });
-    }
+    });
     call_.join();
   }
 
@@ -141,8 +141,12 @@ class Worker {
   static PEERLOOM_INLINE u32 replicas() { return block_count() / Plan::workers; }
   static PEERLOOM_INLINE u32 part(u32 chunk) { return chunk % Plan::split; }
 
-  PEERLOOM_INLINE bool is_greeter() const {
-    return Call::greeted() < Plan::ranks && Call::greeted() != launch_.self.rank;
+  /// The first block speaks for the rank.
+  template <class Greet>
+  PEERLOOM_INLINE void for_greeted_peer(Greet&& greet) const {
+    Call::for_greeted(Plan::ranks, [&](int peer) {
+      if (peer != launch_.self.rank && block_index() == 0) greet(peer);
+    });
   }
 
   PEERLOOM_INLINE u32 piece_of(Signed length) const {
@@ -193,15 +197,21 @@ class Worker {
     return reinterpret_cast<u64*>(owner + call_.half() + arena::flags) + replica() * Plan::flags + flag;
   }
 
-  /// The entry at this thread's index, picked so that the list stays in registers.
-  template <int Count>
-  static PEERLOOM_INLINE Flag own_one(const Flag (&flags)[Count]) {
-    Flag flag = flags[0];
+  /// Visits the entry at this thread's index, picked so that the list stays in registers. A lone thread has
+  /// them all.
+  template <int Count, class Visit>
+  static PEERLOOM_INLINE void for_own(const Flag (&flags)[Count], Visit&& visit) {
+    if constexpr (lone_thread) {
+#pragma unroll 1
+      for (const Flag flag : flags) visit(flag);
+    } else if (thread_index() < Count) {
+      Flag flag = flags[0];
 #pragma unroll
-    for (int i = 1; i < Count; ++i) {
-      if (thread_index() == i) flag = flags[i];
+      for (int i = 1; i < Count; ++i) {
+        if (thread_index() == i) flag = flags[i];
+      }
+      visit(flag);
     }
-    return flag;
   }
 
   const Launch& launch_;

@@ -53,6 +53,9 @@ class SyclDevice final : public Accelerator {
     // SYCL does not promise that a GPU runs two queues at once.
     return {.threads = !device().is_cpu(), .queues = queues_.has_annexes() ? 64 : 1};
   }
+  int queues_like(Stream stream) override {
+    return device().is_cpu() && !queues_.is_lent(stream) ? compute_units() : concurrency().queues;
+  }
 
   std::size_t free_bytes() override { return allocator_.free_bytes(); }
   std::shared_ptr<Memory> allocate(std::size_t bytes) override { return allocator_.allocate(bytes); }

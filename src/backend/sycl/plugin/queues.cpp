@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "backend/sycl/plugin/errors.hpp"
-#include "base/process.hpp"
 
 namespace peerloom::backend::sycl {
 namespace {
@@ -128,21 +127,13 @@ class QueueEvent final : public Event {
 
 class Queues::Loan final : public Queue {
  public:
-  Loan(std::mutex& mutex, const Site& site, bool& lent) : mutex_(mutex), lent_(lent), queue_(make_queue(site)) {
-    lent_ = true;
-  }
-  ~Loan() override {
-    if (birthplace_.forked()) return;
-    const std::scoped_lock lock(mutex_);
-    lent_ = false;
-  }
+  Loan(const Site& site, Borrower& lent) : lent_(lent), queue_(make_queue(site)) { lent_ = &queue_; }
+  ~Loan() override { lent_ = nullptr; }
 
   Stream stream() const override { return {&queue_}; }
 
  private:
-  Birthplace birthplace_;
-  std::mutex& mutex_;
-  bool& lent_;
+  Borrower& lent_;
   mutable ::sycl::queue queue_;
 };
 
@@ -152,14 +143,16 @@ Queues::Queues(Site home)
 std::unique_ptr<Queue> Queues::lend() {
   const std::scoped_lock lock(mutex_);
   return guarded("make a queue", [&] {
-    if (!home_lent_ || !has_annexes_) return std::make_unique<Loan>(mutex_, home_, home_lent_);
+    if (lent_at_home_ == nullptr || !has_annexes_) return std::make_unique<Loan>(home_, lent_at_home_);
     Annex& annex = free_annex();
-    return std::make_unique<Loan>(mutex_, annex.site, annex.lent);
+    return std::make_unique<Loan>(annex.site, annex.lent);
   });
 }
 
 Queues::Annex& Queues::free_annex() {
-  if (const auto idle = std::ranges::find(annexes_, false, &Annex::lent); idle != annexes_.end()) return *idle;
+  for (Annex& annex : annexes_) {
+    if (annex.lent == nullptr) return annex;
+  }
   if (annexes_.size() == most_annexes) {
     throw OutOfMemory(
         fmt::format("a process can have {} groups and streams on SYCL's CPU device at once", most_annexes));
@@ -169,7 +162,11 @@ Queues::Annex& Queues::free_annex() {
   }
   const ::sycl::device core = spare_cores_.back();
   spare_cores_.pop_back();
-  return annexes_.emplace_back(Annex{{core, ::sycl::context(core)}});
+  return annexes_.emplace_back(core);
+}
+
+bool Queues::is_lent(Stream stream) {
+  return &check(stream).site != &home_ || (stream.native != nullptr && stream.native == lent_at_home_);
 }
 
 Queues::Checked Queues::check(Stream stream) {

@@ -36,6 +36,7 @@ class Queues {
   bool has_annexes() const { return has_annexes_; }
 
   std::unique_ptr<Queue> lend();
+  bool is_lent(Stream stream);
   /// Throws `InvalidArgument` for a queue that is out of order, or of another device or context.
   Checked check(Stream stream);
 
@@ -50,9 +51,12 @@ class Queues {
 
  private:
   class Loan;
+  /// The queue that is lent at a site, if any.
+  using Borrower = std::atomic<const ::sycl::queue*>;
   struct Annex {
+    explicit Annex(const ::sycl::device& core) : site{core, ::sycl::context(core)} {}
     Site site;
-    bool lent = false;
+    Borrower lent = nullptr;
   };
 
   Annex& free_annex();
@@ -63,7 +67,7 @@ class Queues {
   std::atomic<bool> default_used_ = false;
 
   std::mutex mutex_;
-  bool home_lent_ = false;
+  Borrower lent_at_home_ = nullptr;
   std::deque<Annex> annexes_;
   std::vector<::sycl::device> spare_cores_;
 };
