@@ -14,7 +14,9 @@ std::vector<Device*> Device::partition(int /*compute_units*/) {
   throw Unavailable(fmt::format("a {} device has no sub-devices", name_of(backend())));
 }
 
-bool is_gpu(Device& device) { return device.accelerator() != nullptr && device.accelerator()->concurrency().threads; }
+bool is_gpu(Device& device) {
+  return device.accelerator() != nullptr && device.accelerator()->concurrency().threads;
+}
 
 int device_count(Backend backend) {
   switch (backend) {

@@ -57,8 +57,9 @@ void check_placement(group::Member& member, const std::vector<Profile>& all) {
                                          name_of(all.front().backend), rank, name_of(all[rank].backend))});
     }
     if (all[rank].gpu != all.front().gpu) {
-      member.fail_and_raise({group::Failure::Kind::mismatch,
-                             fmt::format("of rank 0 and rank {}, one is on a GPU and the other on the CPU", rank)});
+      member.fail_and_raise(
+          {group::Failure::Kind::mismatch,
+           fmt::format("of rank 0 and rank {}, one is on a GPU and the other on the CPU", rank)});
     }
     const auto process = [&](std::size_t of) { return member.board().seat(static_cast<int>(of)).process; };
     int threads = 0;
@@ -66,9 +67,10 @@ void check_placement(group::Member& member, const std::vector<Profile>& all) {
       if (all[peer].device == all[rank].device && process(peer) == process(rank)) ++threads;
     }
     if (const int most = all[rank].queues; threads > most) {
-      throw InvalidArgument(fmt::format(
-          "at most {} rank{} of one process can share a {} device, not {}: more would wait for each other for ever",
-          most, most == 1 ? "" : "s", name_of(all[rank].backend), threads));
+      throw InvalidArgument(
+          fmt::format("at most {} rank{} of one process can share a {} device, not {}: more would wait for "
+                      "each other for ever",
+                      most, most == 1 ? "" : "s", name_of(all[rank].backend), threads));
     }
   }
 }
@@ -81,7 +83,8 @@ Limits agree_on_limits(group::Member& member, backend::Device& device, bool crow
   check_placement(member, all);
 
   // A CPU's staging should stay in its caches.
-  const std::size_t usual_staging = all.front().gpu ? 32 * mib : std::clamp(all.size() * mib / 2, mib, 8 * mib);
+  const std::size_t usual_staging =
+      all.front().gpu ? 32 * mib : std::clamp(all.size() * mib / 2, mib, 8 * mib);
   Limits limits{.staging_bytes = ~std::size_t{0}, .max_blocks = all.front().blocks};
   cpu_set_t cores{};
   for (const Profile& profile : all) {

@@ -44,28 +44,31 @@ TEST(SyclCompiler, TellsEachKernelsNameAndParameters) {
     template <class T, int N> KERNEL scale(T* p, T factor) { p[N] *= factor; }
     })");
   source.instantiations = {"tools::scale<Real, 1 + 1>", "tools::scale<_Float16,2>"};
-  EXPECT_THAT(compile(source).kernels,
-              testing::UnorderedElementsAre(
-                  kernel("tools::scale<Real, 1 + 1>", {{8, Kind::pointer}, {4, Kind::real}}),
-                  kernel("tools::scale<_Float16,2>", {{8, Kind::pointer}, {2, Kind::real}}),
-                  kernel("plain", {{8, Kind::pointer}, {2, Kind::integer}, {8, Kind::real}, {1, Kind::integer}}),
-                  kernel("tools::records", {{96, Kind::record}, {5, Kind::record}})));
+  EXPECT_THAT(
+      compile(source).kernels,
+      testing::UnorderedElementsAre(
+          kernel("tools::scale<Real, 1 + 1>", {{8, Kind::pointer}, {4, Kind::real}}),
+          kernel("tools::scale<_Float16,2>", {{8, Kind::pointer}, {2, Kind::real}}),
+          kernel("plain", {{8, Kind::pointer}, {2, Kind::integer}, {8, Kind::real}, {1, Kind::integer}}),
+          kernel("tools::records", {{96, Kind::record}, {5, Kind::record}})));
 }
 
 TEST(SyclCompiler, ReportsErrorsAgainstTheUsersOwnFiles) {
   const Source source{.name = "my \"own\" $(file).cpp",
                       .text = "#include \"parts/tile.hpp\"\n\nint late = absent;",
                       .headers = {{"parts/tile.hpp", "\nint early = missing;"}}};
-  EXPECT_THAT([&] { compile(source); },
-              ThrowsMessage<CompileError>(AllOf(HasSubstr("\nparts/tile.hpp:2:"), Not(HasSubstr("peerloom-sycl")),
-                                                HasSubstr("my \"own\" $(file).cpp:3:"))));
+  EXPECT_THAT([&] { compile(source); }, ThrowsMessage<CompileError>(AllOf(
+                                            HasSubstr("\nparts/tile.hpp:2:"), Not(HasSubstr("peerloom-sycl")),
+                                            HasSubstr("my \"own\" $(file).cpp:3:"))));
 }
 
 TEST(SyclCompiler, RefusesWhatItCannotMake) {
-  EXPECT_THAT([] { compile(kernels(""), "sm_90"); }, ThrowsMessage<InvalidArgument>(HasSubstr("spir64_x86_64")));
+  EXPECT_THAT([] { compile(kernels(""), "sm_90"); },
+              ThrowsMessage<InvalidArgument>(HasSubstr("spir64_x86_64")));
   EXPECT_THROW(compile({.headers = {{"../../outside.hpp", ""}}}), InvalidArgument);
-  EXPECT_THAT([] { compile({.text = "template <class T> void helper(T) {}", .instantiations = {"helper<int>"}}); },
-              ThrowsMessage<CompileError>(HasSubstr("helper<int> in source is not a kernel")));
+  EXPECT_THAT(
+      [] { compile({.text = "template <class T> void helper(T) {}", .instantiations = {"helper<int>"}}); },
+      ThrowsMessage<CompileError>(HasSubstr("helper<int> in source is not a kernel")));
 }
 
 TEST(SyclCompiler, LeavesNoFileAndIgnoresTheEnvironmentsIncludePath) {

@@ -24,7 +24,8 @@ backend::Binary compile(const Source& source) {
 }
 
 template <class... Values>
-void launch(Accelerator& on, backend::Kernel kernel, const Grid& grid, Stream stream, const Values&... values) {
+void launch(Accelerator& on, backend::Kernel kernel, const Grid& grid, Stream stream,
+            const Values&... values) {
   on.launch(kernel, grid, std::array<const void*, sizeof...(Values)>{&values...}, stream);
 }
 
@@ -132,12 +133,15 @@ TEST(SyclDevice, RunsKernelsThatUseSyclItself) {
 
 /// Each of its kernels counts itself in, and waits until `goal` have been counted.
 backend::Kernel meeting() {
-  static const backend::Kernel kernel = device().load(compile(kernels(R"(
+  static const backend::Kernel kernel = device()
+                                            .load(compile(kernels(R"(
     KERNEL meet(unsigned long* count, unsigned long goal) {
       auto* word = (__attribute__((opencl_global)) unsigned long*)count;
       __spirv_AtomicIAdd(word, 0, 0, 1UL);
       while (__spirv_AtomicLoad(word, 0, 0) < goal) {}
-    })")), {}).kernels.at(0);
+    })")),
+                                                  {})
+                                            .kernels.at(0);
   return kernel;
 }
 

@@ -25,13 +25,15 @@ constexpr std::string_view marker = "peerloom_instantiation";
 std::string find_icpx() {
   const auto root = read_variable("CMPLR_ROOT");
   std::istringstream folders(
-      root ? *root + "/bin" : fmt::format("{}:{}", PEERLOOM_DPCPP_PROGRAMS, read_variable("PATH").value_or("")));
+      root ? *root + "/bin"
+           : fmt::format("{}:{}", PEERLOOM_DPCPP_PROGRAMS, read_variable("PATH").value_or("")));
   for (std::string folder; std::getline(folders, folder, ':');) {
     std::string path = folder + "/icpx";
     if (folder.starts_with('/') && ::access(path.c_str(), X_OK) == 0) return path;
   }
   if (root) throw Unavailable(fmt::format("CMPLR_ROOT is {}, which has no bin/icpx", quote(*root)));
-  throw Unavailable("cannot find DPC++'s compiler: put icpx on PATH, or set CMPLR_ROOT to the folder above it");
+  throw Unavailable(
+      "cannot find DPC++'s compiler: put icpx on PATH, or set CMPLR_ROOT to the folder above it");
 }
 
 std::string replaced(std::string text, std::string_view old, std::string_view with) {
@@ -59,7 +61,8 @@ std::string write_files(const Workshop& workshop, const Source& source) {
   return workshop.write("text/source.cpp", text);
 }
 
-std::vector<std::string> command_for(const Workshop& workshop, const Source& source, const std::string& target) {
+std::vector<std::string> command_for(const Workshop& workshop, const Source& source,
+                                     const std::string& target) {
   const std::string icpx = find_icpx();
   const std::string folder = workshop.folder();
   // The launch passes every argument, and icpx would otherwise default to fast math.
@@ -79,7 +82,8 @@ std::vector<std::string> command_for(const Workshop& workshop, const Source& sou
                                  "-I" + folder + "/include"};
   // DPC++ leaves this one library for its runtime to link, which it does only for its own images.
   const fs::path bfloat16 = fs::canonical(icpx).parent_path() / "../lib/libsycl-fallback-bfloat16.bc";
-  if (fs::exists(bfloat16)) words.insert(words.end(), {"-Xclang", "-mlink-builtin-bitcode", "-Xclang", bfloat16});
+  if (fs::exists(bfloat16))
+    words.insert(words.end(), {"-Xclang", "-mlink-builtin-bitcode", "-Xclang", bfloat16});
   if (target == cpu_target) words.emplace_back("-DPEERLOOM_SYCL_CPU");
   for (const std::string& include : source.include_folders) words.push_back("-I" + include);
   words.insert(words.end(), source.options.begin(), source.options.end());
@@ -115,7 +119,8 @@ std::vector<Signature> kernels_in(const std::string& code, const Source& source)
           fmt::format("void {}<{}, &({})>()", marker, kernels.size(), declaration_of(candidate.symbol));
       return candidate.name == name || std::ranges::count(markers, its_marker) != 0;
     });
-    if (kernel == defined.end()) throw CompileError(fmt::format("{} in {} is not a kernel", name, source.name));
+    if (kernel == defined.end())
+      throw CompileError(fmt::format("{} in {} is not a kernel", name, source.name));
     kernels.push_back({name, kernel->symbol, kernel->parameters});
   }
   for (const Signature& kernel : defined) {

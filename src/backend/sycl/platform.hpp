@@ -4,7 +4,8 @@
 
 namespace peerloom::backend::sycl {
 
-/// What the plug-in gives the library: the devices of one SYCL platform. All that links to DPC++ is behind it.
+/// What the plug-in gives the library: the devices of one SYCL platform. All that links to DPC++ is behind
+/// it.
 class Platform : public Resource {
  public:
   /// Sub-devices are not counted.
@@ -13,7 +14,8 @@ class Platform : public Resource {
   virtual Device* find(int index) = 0;
 };
 
-/// The plug-in's one export. The two share C++ classes, so it throws `Unavailable` for any version but its own.
+/// The plug-in's one export. The two share C++ classes, so it throws `Unavailable` for any version but its
+/// own.
 using OpenPlatform = Platform*(const char* version);
 inline constexpr const char* open_platform_symbol = "peerloom_open_sycl_platform";
 

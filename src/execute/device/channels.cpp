@@ -77,8 +77,8 @@ void DeviceChannels::exchange(std::span<const Message> messages, std::optional<S
       std::copy_n(&list_[first], parameter_.count, parameter_.messages);
       const bool last = first + parameter_.count == list_.size();
       parameter_.heads = last ? heads : 0;
-      station_.launch(kernel_, {last ? static_cast<int>(lanes) : 1, device::most_threads},
-                                  &parameter_, queue);
+      station_.launch(kernel_, {last ? static_cast<int>(lanes) : 1, device::most_threads}, &parameter_,
+                      queue);
     }
   });
 }

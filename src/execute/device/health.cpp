@@ -15,7 +15,8 @@ using device::Fault;
 using group::Failure;
 
 device::u64 now_ns() {
-  return static_cast<device::u64>(std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
+  return static_cast<device::u64>(
+      std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
 }
 
 Failure explain(const group::Member& member, const Fault& fault) {

@@ -17,7 +17,8 @@ int count_fellows(group::Member& member, int device) {
   const std::vector<int> devices = member.gather({.kind = group::Call::Kind::start}, device);
   int count = 0;
   for (int peer = 0; peer < member.size(); ++peer)
-    count += static_cast<int>(member.shares_process(peer) && devices[static_cast<std::size_t>(peer)] == device);
+    count +=
+        static_cast<int>(member.shares_process(peer) && devices[static_cast<std::size_t>(peer)] == device);
   return count;
 }
 
@@ -42,7 +43,8 @@ device::Identity Station::identity() const {
 }
 
 backend::Kernel Station::load(const std::string& source, const char* kernel_name, const group::Call& call) {
-  return load_together(member, call, accelerator, lone_thread ? lone_thread_preamble + source : source, kernel_name);
+  return load_together(member, call, accelerator, lone_thread ? lone_thread_preamble + source : source,
+                       kernel_name);
 }
 
 void Station::launch(backend::Kernel kernel, backend::Grid grid, const void* parameter, Stream stream) const {
@@ -53,10 +55,10 @@ void Station::launch(backend::Kernel kernel, backend::Grid grid, const void* par
 void Station::check_room(Stream stream) const {
   const int room = accelerator.queues_like(stream);
   if (fellows <= room) return;
-  throw InvalidArgument(
-      fmt::format("{} ranks are threads on this device, which runs only {} of a program's own queues at once, so "
-                  "they would wait for each other for ever: use Group::stream(), or a process for each rank",
-                  fellows, room));
+  throw InvalidArgument(fmt::format(
+      "{} ranks are threads on this device, which runs only {} of a program's own queues at once, so "
+      "they would wait for each other for ever: use Group::stream(), or a process for each rank",
+      fellows, room));
 }
 
 void Station::check() {

@@ -55,8 +55,9 @@ class Call {
 
   template <class Ready>
   PEERLOOM_INLINE bool await(int due, Ready&& ready) {
-    given_up_ = given_up_ ||
-                !device::await(launch_.self, ready, [&](u64 since) { return is_hopeless(launch_, number_, due, since); });
+    given_up_ = given_up_ || !device::await(launch_.self, ready, [&](u64 since) {
+                  return is_hopeless(launch_, number_, due, since);
+                });
     return !given_up_;
   }
 

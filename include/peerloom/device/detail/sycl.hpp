@@ -9,8 +9,9 @@
 #include "peerloom/device/detail/layout.hpp"
 
 #ifdef PEERLOOM_LONE_THREAD
+// Sub-groups of one keep the CPU's runtime from making a second copy of the kernel for eight threads at once.
 #define PEERLOOM_SYCL_KERNEL \
-  [[__sycl_detail__::add_ir_attributes_function("sycl-nd-range-kernel", "sycl-work-group-size", 3, "1,1,1")]]
+  [[__sycl_detail__::add_ir_attributes_function("sycl-nd-range-kernel", "sycl-sub-group-size", 3, 1)]]
 #else
 #define PEERLOOM_SYCL_KERNEL [[__sycl_detail__::add_ir_attributes_function("sycl-nd-range-kernel", 3)]]
 #endif
@@ -48,7 +49,9 @@ enum Scope : int { system = 0, device = 1, block = 2 };
 enum Semantics : int { relaxed = 0, acquire = 0x302, release = 0x304, acquire_release = 0x308 };
 
 /// A C-style cast is the only one that changes an address space.
-PEERLOOM_INLINE PEERLOOM_GLOBAL unsigned long* word(const u64* at) { return (PEERLOOM_GLOBAL unsigned long*)at; }
+PEERLOOM_INLINE PEERLOOM_GLOBAL unsigned long* word(const u64* at) {
+  return (PEERLOOM_GLOBAL unsigned long*)at;
+}
 
 template <class T, int Count>
 struct PEERLOOM_PER_BLOCK BlockStorage {
@@ -92,7 +95,9 @@ PEERLOOM_INLINE T* block_storage() {
   return reinterpret_cast<T*>(storage.bytes);
 }
 
-PEERLOOM_INLINE void fence() { PEERLOOM_ON_DEVICE(__spirv_MemoryBarrier(spirv::system, spirv::acquire_release)); }
+PEERLOOM_INLINE void fence() {
+  PEERLOOM_ON_DEVICE(__spirv_MemoryBarrier(spirv::system, spirv::acquire_release));
+}
 
 PEERLOOM_INLINE u64 load_relaxed(const u64* at) {
   PEERLOOM_ON_DEVICE(return __spirv_AtomicLoad(spirv::word(at), spirv::system, spirv::relaxed));
@@ -122,7 +127,9 @@ PEERLOOM_INLINE u64 fetch_add(u64* at, u64 value) {
   PEERLOOM_ON_DEVICE(return __spirv_AtomicIAdd(spirv::word(at), spirv::device, spirv::relaxed, value));
 }
 
-PEERLOOM_INLINE Vector load_relaxed(const Vector* at) { return {load_relaxed(&at->low), load_relaxed(&at->high)}; }
+PEERLOOM_INLINE Vector load_relaxed(const Vector* at) {
+  return {load_relaxed(&at->low), load_relaxed(&at->high)};
+}
 
 PEERLOOM_INLINE void store_relaxed(Vector* at, Vector value) {
   store_relaxed(&at->low, value.low);
@@ -162,34 +169,35 @@ PEERLOOM_INLINE Real unfused_product(Real a, Real b) {
 
 #if defined(PEERLOOM_SYCL_CPU) && defined(__SYCL_DEVICE_ONLY__)
 
-/// The CPU's runtime compiles SPIR-V to x86-64, assembly and all, so a kernel can call Linux.
-PEERLOOM_INLINE void call_linux(long number, long first = 0, const void* second = nullptr) {
-  asm volatile("syscall" : "+a"(number) : "D"(first), "S"(reinterpret_cast<long>(second)) : "rcx", "r11", "memory");
-}
+// The CPU's runtime compiles SPIR-V to x86-64, assembly and all, so a kernel can call Linux. It knows no
+// constraint but "r" and ignores a "memory" clobber, so each call keeps its `timespec` to itself, below the
+// stack's red zone.
 
 inline constexpr u32 spins_per_look = 128;
 
-/// The peer may be waiting for this very core. So after some microseconds a wait offers the core, and after
-/// some hundreds it sleeps.
+/// The peer may be waiting for this very core. So after some microseconds a wait offers the core
+/// (`sched_yield`), and after some hundreds it sleeps (`nanosleep`).
 PEERLOOM_INLINE void relax(u32 spins) {
-  constexpr long sched_yield = 24;
-  constexpr long nanosleep = 35;
   if (spins < 128) {
     asm volatile("pause");
   } else if (spins < 1024) {
-    call_linux(sched_yield);
+    asm volatile("mov $24, %%eax; syscall" ::: "rax", "rcx", "r11");
   } else {
-    const u64 nap[2] = {0, 50'000};
-    call_linux(nanosleep, reinterpret_cast<long>(nap));
+    asm volatile(
+        "sub $144, %%rsp; movq $0, (%%rsp); movq $50000, 8(%%rsp);"
+        "mov $35, %%eax; mov %%rsp, %%rdi; xor %%esi, %%esi; syscall; add $144, %%rsp" ::
+            : "rax", "rdi", "rsi", "rcx", "r11", "cc");
   }
 }
 
+/// `clock_gettime(CLOCK_MONOTONIC)`.
 PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
-  constexpr long clock_gettime = 228;
-  constexpr long monotonic = 1;
-  u64 time[2];
-  call_linux(clock_gettime, monotonic, time);
-  return time[0] * 1'000'000'000 + time[1];
+  u64 time;
+  asm volatile(
+      "sub $144, %%rsp; mov $228, %%eax; mov $1, %%edi; mov %%rsp, %%rsi; syscall;"
+      "imul $1000000000, (%%rsp), %0; add 8(%%rsp), %0; add $144, %%rsp"
+      : "=r"(time)::"rax", "rdi", "rsi", "rcx", "r11", "cc");
+  return time;
 }
 
 #else

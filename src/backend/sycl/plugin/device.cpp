@@ -45,9 +45,11 @@ class SyclDevice final : public Accelerator {
   }
   /// On Intel's GPUs SYCL counts vector engines, but a block needs a whole Xe-core.
   int compute_units() const override {
-    const bool has_cores = device().is_gpu() && device().has(::sycl::aspect::ext_intel_gpu_eu_count_per_subslice);
+    const bool has_cores =
+        device().is_gpu() && device().has(::sycl::aspect::ext_intel_gpu_eu_count_per_subslice);
     const unsigned engines = has_cores ? device().get_info<intel_info::gpu_eu_count_per_subslice>() : 1;
-    return static_cast<int>(std::max(device().get_info<info::max_compute_units>() / std::max(engines, 1U), 1U));
+    return static_cast<int>(
+        std::max(device().get_info<info::max_compute_units>() / std::max(engines, 1U), 1U));
   }
   Concurrency concurrency() const override {
     // SYCL does not promise that a GPU runs two queues at once.
@@ -77,7 +79,8 @@ class SyclDevice final : public Accelerator {
   }
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
     ::sycl::queue& queue = queues_.check(stream).queue;
-    if (bytes != 0 && to != from) guarded("copy", [&] { Queues::note(queue, queue.memcpy(to, from, bytes)); });
+    if (bytes != 0 && to != from)
+      guarded("copy", [&] { Queues::note(queue, queue.memcpy(to, from, bytes)); });
   }
   void clear_new(const Memory& memory, Stream stream) override {
     if (allocator_.starts_clear(memory)) return;
@@ -94,7 +97,8 @@ class SyclDevice final : public Accelerator {
     const std::scoped_lock lock(mutex_);
     return programs_.emplace_back(std::move(program))->module();
   }
-  void launch(Kernel kernel, const Grid& grid, std::span<const void* const> arguments, Stream stream) override {
+  void launch(Kernel kernel, const Grid& grid, std::span<const void* const> arguments,
+              Stream stream) override {
     Program::launch(kernel, grid, arguments, queues_.check(stream));
   }
 
@@ -122,11 +126,12 @@ bool is_usable(const ::sycl::device& device) {
   const bool takes_spirv = device.get_backend() == ::sycl::backend::opencl ||
                            device.get_backend() == ::sycl::backend::ext_oneapi_level_zero;
   return takes_spirv && (device.is_gpu() || device.is_cpu()) && device.has(::sycl::aspect::atomic64) &&
-         device.has(::sycl::aspect::usm_device_allocations) && device.has(::sycl::aspect::usm_host_allocations);
+         device.has(::sycl::aspect::usm_device_allocations) &&
+         device.has(::sycl::aspect::usm_host_allocations);
 }
 
-/// Those of the best platform: GPUs before the CPU, and through Level Zero before OpenCL. One platform has one
-/// default context, and lists no device twice.
+/// Those of the best platform: GPUs before the CPU, and through Level Zero before OpenCL. One platform has
+/// one default context, and lists no device twice.
 std::vector<::sycl::device> choose_devices() {
   std::vector<::sycl::device> devices = ::sycl::device::get_devices();
   std::erase_if(devices, std::not_fn(is_usable));
@@ -139,7 +144,8 @@ std::vector<::sycl::device> choose_devices() {
   const ::sycl::device best = *std::ranges::max_element(devices, {}, [](const ::sycl::device& device) {
     return std::pair(device.is_gpu(), device.get_backend() == ::sycl::backend::ext_oneapi_level_zero);
   });
-  std::erase_if(devices, [&](const ::sycl::device& device) { return device.get_platform() != best.get_platform(); });
+  std::erase_if(devices,
+                [&](const ::sycl::device& device) { return device.get_platform() != best.get_platform(); });
   return devices;
 }
 
@@ -162,7 +168,9 @@ class Devices final : public Platform {
     const ::sycl::context context = covered ? default_context(parts.front()) : ::sycl::context(parts);
     const std::scoped_lock lock(mutex_);
     std::vector<Device*> added(parts.size());
-    std::ranges::transform(parts, added.begin(), [&](const ::sycl::device& part) { return &add({part, context}); });
+    std::ranges::transform(parts, added.begin(), [&](const ::sycl::device& part) {
+      return &add({part, context});
+    });
     return added;
   }
 
@@ -170,7 +178,9 @@ class Devices final : public Platform {
   static ::sycl::context default_context(const ::sycl::device& device) {
     return device.get_platform().khr_get_default_context();
   }
-  Device& add(const Site& site) { return devices_.emplace_back(*this, static_cast<int>(devices_.size()), site); }
+  Device& add(const Site& site) {
+    return devices_.emplace_back(*this, static_cast<int>(devices_.size()), site);
+  }
 
   std::mutex mutex_;
   std::deque<SyclDevice> devices_;
@@ -182,13 +192,13 @@ std::vector<Device*> SyclDevice::partition(int compute_units) {
   using ::sycl::info::partition_property;
   const int whole = this->compute_units();
   if (compute_units < 1 || compute_units > whole) {
-    throw InvalidArgument(fmt::format("a part of SYCL device {} can have 1 to {} compute units, not {}", index_,
-                                      whole, compute_units));
+    throw InvalidArgument(fmt::format("a part of SYCL device {} can have 1 to {} compute units, not {}",
+                                      index_, whole, compute_units));
   }
   try {
     if (device().is_cpu()) {
-      return all_.add_parts(
-          device().create_sub_devices<partition_property::partition_equally>(static_cast<std::size_t>(compute_units)));
+      return all_.add_parts(device().create_sub_devices<partition_property::partition_equally>(
+          static_cast<std::size_t>(compute_units)));
     }
     // A GPU comes apart only into its tiles.
     const auto tiles = device().create_sub_devices<partition_property::partition_by_affinity_domain>(
@@ -197,8 +207,8 @@ std::vector<Device*> SyclDevice::partition(int compute_units) {
     if (each == compute_units) return all_.add_parts(tiles);
     throw Unavailable(fmt::format("the parts of SYCL device {} have {} compute units each", index_, each));
   } catch (const ::sycl::exception& error) {
-    throw Unavailable(fmt::format("SYCL device {} cannot be divided into parts of {} compute units: {}", index_,
-                                  compute_units, error.what()));
+    throw Unavailable(fmt::format("SYCL device {} cannot be divided into parts of {} compute units: {}",
+                                  index_, compute_units, error.what()));
   }
 }
 

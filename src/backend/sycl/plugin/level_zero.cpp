@@ -15,8 +15,10 @@
 // From version 1.6 of the specification. Headers that have them check these against their own.
 // NOLINTBEGIN(readability-identifier-naming, readability-redundant-declaration)
 extern "C" {
-ze_result_t ZE_APICALL zeMemGetFileDescriptorFromIpcHandleExp(ze_context_handle_t, ze_ipc_mem_handle_t, uint64_t*);
-ze_result_t ZE_APICALL zeMemGetIpcHandleFromFileDescriptorExp(ze_context_handle_t, uint64_t, ze_ipc_mem_handle_t*);
+ze_result_t ZE_APICALL zeMemGetFileDescriptorFromIpcHandleExp(ze_context_handle_t, ze_ipc_mem_handle_t,
+                                                              uint64_t*);
+ze_result_t ZE_APICALL zeMemGetIpcHandleFromFileDescriptorExp(ze_context_handle_t, uint64_t,
+                                                              ze_ipc_mem_handle_t*);
 ze_result_t ZE_APICALL zeMemPutIpcHandle(ze_context_handle_t, ze_ipc_mem_handle_t);
 }
 // NOLINTEND(readability-identifier-naming, readability-redundant-declaration)
@@ -34,7 +36,8 @@ void check(ze_result_t result, const char* call) {
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage): the name gives both the type and the symbol
-#define PEERLOOM_ENTRY(member, name) decltype(&name) member = reinterpret_cast<decltype(&name)>(require(#name))
+#define PEERLOOM_ENTRY(member, name) \
+  decltype(&name) member = reinterpret_cast<decltype(&name)>(require(#name))
 
 struct Driver {
   void* require(const char* name) const {
@@ -119,9 +122,10 @@ class GpuAllocator final : public Allocator {
         size < bytes ? ZE_RESULT_ERROR_UNSUPPORTED_SIZE : driver_.allocate_with(&exported, size, &data);
     if (result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY || result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY ||
         result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) {
-      throw OutOfMemory(fmt::format("cannot allocate {} ({} bytes) on the GPU: {}", format_bytes(bytes), bytes,
-                                    result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE ? "that is more than it gives at once"
-                                                                               : "there is not that much free"));
+      throw OutOfMemory(
+          fmt::format("cannot allocate {} ({} bytes) on the GPU: {}", format_bytes(bytes), bytes,
+                      result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE ? "that is more than it gives at once"
+                                                                 : "there is not that much free"));
     }
     check(result, "zeMemAllocDevice");
     return resident(std::make_shared<Mapping>(driver_, data, size, false, Descriptor()));
@@ -133,8 +137,9 @@ class GpuAllocator final : public Allocator {
     void* data = nullptr;
     ze_ipc_mem_handle_t handle{};
     const auto number = static_cast<std::uint64_t>(kept.get());
-    const bool opened = driver_.handle_of_descriptor(driver_.context, number, &handle) == ZE_RESULT_SUCCESS &&
-                        driver_.open_handle(driver_.context, driver_.device, handle, 0, &data) == ZE_RESULT_SUCCESS;
+    const bool opened =
+        driver_.handle_of_descriptor(driver_.context, number, &handle) == ZE_RESULT_SUCCESS &&
+        driver_.open_handle(driver_.context, driver_.device, handle, 0, &data) == ZE_RESULT_SUCCESS;
     if (!opened) {
       // Some of Intel's drivers make handles only of descriptors that the same process has exported.
       const ze_external_memory_import_fd_t imported{ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD, nullptr,

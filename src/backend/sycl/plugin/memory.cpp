@@ -108,7 +108,8 @@ void Allocator::admit(const Memory& memory) const {
   if (site_.device.is_cpu() || usm == nullptr || usm->site().device == site_.device) return;
   guarded("reach a peer's device", [&] {
     ::sycl::device own = site_.device;
-    if (!own.ext_oneapi_can_access_peer(usm->site().device, ::sycl::ext::oneapi::peer_access::atomics_supported))
+    if (!own.ext_oneapi_can_access_peer(usm->site().device,
+                                        ::sycl::ext::oneapi::peer_access::atomics_supported))
       throw Unavailable("this SYCL device has no peer access, with atomics, to another rank's");
     own.ext_oneapi_enable_peer_access(usm->site().device);
   });

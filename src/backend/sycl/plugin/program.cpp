@@ -36,16 +36,17 @@ std::string native_code_of(const ::sycl::kernel& kernel) {
   check_opencl(clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof devices, &devices, nullptr),
                "clGetProgramInfo");
   std::vector<std::size_t> sizes(devices);
-  check_opencl(
-      clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, devices * sizeof(std::size_t), sizes.data(), nullptr),
-      "clGetProgramInfo");
+  check_opencl(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, devices * sizeof(std::size_t), sizes.data(),
+                                nullptr),
+               "clGetProgramInfo");
   std::vector<std::string> codes;
   std::vector<char*> starts;
   codes.reserve(devices);
   starts.reserve(devices);
   for (const std::size_t size : sizes) starts.push_back(codes.emplace_back(size, '\0').data());
-  check_opencl(clGetProgramInfo(program, CL_PROGRAM_BINARIES, devices * sizeof(char*), starts.data(), nullptr),
-               "clGetProgramInfo");
+  check_opencl(
+      clGetProgramInfo(program, CL_PROGRAM_BINARIES, devices * sizeof(char*), starts.data(), nullptr),
+      "clGetProgramInfo");
   // The program may know all devices of its context, but was built for one.
   return *std::ranges::max_element(codes, {}, &std::string::size);
 }
@@ -61,7 +62,8 @@ void set_arguments(::sycl::handler& handler, const EntryPoint& entry, std::span<
   auto argument = arguments.begin();
   for (const std::optional<Parameter>& parameter : entry.parameters) {
     if (!parameter) {
-      handler.set_arg(position, ::sycl::local_accessor<char>(std::max<std::size_t>(shared_bytes, 1), handler));
+      handler.set_arg(position,
+                      ::sycl::local_accessor<char>(std::max<std::size_t>(shared_bytes, 1), handler));
     } else if (parameter->kind == Parameter::Kind::pointer) {
       void* pointer = nullptr;
       std::memcpy(&pointer, *argument++, sizeof pointer);
@@ -80,7 +82,8 @@ Program::Program(const Site& home, const Binary& binary, std::string_view native
   const std::vector<EntryPoint> points = entry_points(binary.code);
   for (const Signature& kernel : binary.kernels) {
     const auto point = std::ranges::find(points, kernel.symbol, &EntryPoint::symbol);
-    if (point == points.end()) throw InvalidArgument(fmt::format("the code lacks its kernel {}", kernel.name));
+    if (point == points.end())
+      throw InvalidArgument(fmt::format("the code lacks its kernel {}", kernel.name));
     entries_.push_back({this, entries_.size(), *point});
   }
   if (entries_.empty()) return;
@@ -110,9 +113,11 @@ Program::Kernels Program::from_spirv(const std::string& code) const {
   auto source = extension::create_kernel_bundle_from_source(home_.context, extension::source_language::spirv,
                                                             std::vector(bytes.begin(), bytes.end()));
   // An average must round as it does on the CPU.
-  const char* exact_division = home_.device.get_backend() == opencl ? "-cl-fp32-correctly-rounded-divide-sqrt"
-                                                                    : "-ze-fp32-correctly-rounded-divide-sqrt";
-  auto built = extension::build(source, {home_.device}, extension::properties{extension::build_options(exact_division)});
+  const char* exact_division = home_.device.get_backend() == opencl
+                                   ? "-cl-fp32-correctly-rounded-divide-sqrt"
+                                   : "-ze-fp32-correctly-rounded-divide-sqrt";
+  auto built = extension::build(source, {home_.device},
+                                extension::properties{extension::build_options(exact_division)});
   Kernels kernels;
   for (const Entry& entry : entries_) kernels.push_back(built.ext_oneapi_get_kernel(entry.point.symbol));
   return kernels;
@@ -126,8 +131,8 @@ Program::Kernels Program::from_native_code(const Site& site) const {
     const std::size_t size = native_code_.size();
     const auto* start = reinterpret_cast<const unsigned char*>(native_code_.data());
     cl_int status = CL_SUCCESS;
-    const auto program =
-        owned(clCreateProgramWithBinary(context.get(), 1, &id, &size, &start, nullptr, &status), clReleaseProgram);
+    const auto program = owned(
+        clCreateProgramWithBinary(context.get(), 1, &id, &size, &start, nullptr, &status), clReleaseProgram);
     check_opencl(status, "clCreateProgramWithBinary");
     check_opencl(clBuildProgram(program.get(), 1, &id, "", nullptr, nullptr), "clBuildProgram");
     Kernels kernels;

@@ -26,7 +26,8 @@ bool allow_threads_for_annexes() {
     int parameter = 0;
   };
   void* tbb = ::dlopen("libtbb.so.12", RTLD_NOW | RTLD_NOLOAD);
-  void* create = tbb == nullptr ? nullptr : ::dlsym(tbb, "_ZN3tbb6detail2r16createERNS0_2d114global_controlE");
+  void* create =
+      tbb == nullptr ? nullptr : ::dlsym(tbb, "_ZN3tbb6detail2r16createERNS0_2d114global_controlE");
   if (create == nullptr) return false;
   static Control control{std::thread::hardware_concurrency() + most_annexes};
   reinterpret_cast<void (*)(Control&)>(create)(control);
@@ -158,7 +159,8 @@ Queues::Annex& Queues::free_annex() {
         fmt::format("a process can have {} groups and streams on SYCL's CPU device at once", most_annexes));
   }
   if (spare_cores_.empty()) {
-    spare_cores_ = whole(home_.device).create_sub_devices<::sycl::info::partition_property::partition_equally>(1);
+    spare_cores_ =
+        whole(home_.device).create_sub_devices<::sycl::info::partition_property::partition_equally>(1);
   }
   const ::sycl::device core = spare_cores_.back();
   spare_cores_.pop_back();
@@ -203,6 +205,8 @@ void Queues::follow_default(Stream stream) {
 
 std::unique_ptr<Event> Queues::create_event() { return std::make_unique<QueueEvent>(*this); }
 
-void Queues::note(const ::sycl::queue& queue, ::sycl::event enqueued) { latest = {&queue, std::move(enqueued)}; }
+void Queues::note(const ::sycl::queue& queue, ::sycl::event enqueued) {
+  latest = {&queue, std::move(enqueued)};
+}
 
 }  // namespace peerloom::backend::sycl
