@@ -102,8 +102,10 @@ void add_bench(CLI::App& app, int& exit_code) {
     option->type_name(kind);
     if (option->nonpositional()) option->take_last();
   };
-  add("COLLECTIVE", "NAME", typed->collective, "all_reduce, all_gather or reduce_scatter");
+  add("COLLECTIVE", "NAME", typed->collective,
+      "all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather or scatter");
   add("-n", "N", typed->ranks, "Start N ranks; without it, join the job of a launcher");
+  add("--root", "RANK", typed->root, "Of a broadcast, reduce, gather or scatter [0]");
   add("--backend", "NAME", typed->backend, "cpu or cuda [PEERLOOM_BACKEND, or cpu]");
   add("--ranks", "KIND", typed->ranks_as, "processes or threads [processes on the CPU, threads on a GPU]");
   add("-b,--min-bytes", "SIZE", typed->min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
@@ -111,10 +113,14 @@ void add_bench(CLI::App& app, int& exit_code) {
   add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");
   add("-d,--type", "NAME", typed->type,
       "float64, float32, float16, bfloat16, e4m3, e5m2, [u]int8, [u]int32 or [u]int64 [float32]");
-  add("-o,--op", "NAME", typed->op, "sum, product, min, max or average [sum]");
+  add("-o,--op", "NAME", typed->op, "sum, product, min, max, average or premul_sum [sum]");
   add("--buffers", "KIND", typed->buffers, "plain or symmetric [plain]");
   bench->add_flag("--in-place", typed->in_place, "Input and output share their memory");
+  bench->add_flag("--out-of-place", typed->out_of_place,
+                  "They do not [unless a plan is only for calls in place]");
   add("--algorithm", "NAME", typed->algorithm, "One that 'peerloom info' lists [chosen by size and buffers]");
+  add("--plan", "FILE", typed->plan,
+      "A plan of Peerloom or of MSCCL++, which gives the collective, -n and --root");
   bench->add_flag("--json", typed->json, "Print JSON instead of a table");
   bench->footer("Example: peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric");
   bench->callback([typed, &exit_code] { exit_code = run_bench(interpret(*typed)); });

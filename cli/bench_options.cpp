@@ -13,6 +13,8 @@
 #include "algorithms/catalog.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "bench_plan.hpp"
+#include "group/environment.hpp"
 #include "peerloom/error.hpp"
 
 namespace peerloom::cli {
@@ -57,6 +59,8 @@ constexpr auto op_aliases = std::to_array<Alias<Reduce>>({{"add", Reduce::sum},
                                                           {"maximum", Reduce::max},
                                                           {"avg", Reduce::average},
                                                           {"mean", Reduce::average}});
+constexpr auto scaled_sum_names =
+    std::to_array<std::string_view>({"premul_sum", "pre_multiplied_sum", "mulsum"});
 
 template <class Enum, std::size_t Count>
 Enum parse_with(const std::array<Alias<Enum>, Count>& aliases, std::string_view option,
@@ -132,6 +136,15 @@ void interpret_ranks(const BenchArguments& arguments, BenchOptions& options) {
     }
     options.ranks = static_cast<int>(ranks);
   }
+  if (options.workload.plan) {
+    const int planned = options.workload.plan->loaded.plan.ranks();
+    const group::Launch launch = options.ranks ? group::Launch() : group::read_launch();
+    if (!options.ranks && launch.launcher.empty()) options.ranks = planned;
+    if (const int ranks = options.ranks.value_or(launch.size); ranks != planned) {
+      throw InvalidArgument(fmt::format("the plan is for {} ranks, but {} {}", planned,
+                                        options.ranks ? "-n asks for" : "the job has", ranks));
+    }
+  }
   // Under CUDA, processes that share a GPU take turns on it, while threads run side by side.
   options.threads = options.ranks && options.backend == Backend::cuda;
   if (!arguments.ranks_as) return;
@@ -143,24 +156,66 @@ void interpret_ranks(const BenchArguments& arguments, BenchOptions& options) {
   if (options.threads && !options.ranks) throw InvalidArgument("--ranks threads needs -n, to say how many");
 }
 
-tune::Workload interpret_workload(const BenchArguments& arguments) {
-  if (!arguments.collective) {
-    throw InvalidArgument(
-        fmt::format("the collective is missing; use one of {}", fmt::join(Names<Collective>::all, ", ")));
+void interpret_root(const BenchArguments& arguments, BenchOptions& options) {
+  if (!arguments.root) return;
+  tune::Workload& workload = options.workload;
+  if (!workload.has_root()) {
+    throw InvalidArgument(fmt::format("--root is for broadcast, reduce, gather and scatter, not for {}",
+                                      quote(workload.collective_name())));
   }
-  tune::Workload workload{.collective = parse<Collective>("the collective", *arguments.collective),
-                          .in_place = arguments.in_place};
-  if (arguments.type) workload.type = parse_with(type_aliases, "-d", *arguments.type);
-  if (arguments.op) workload.op = parse_with(op_aliases, "-o", *arguments.op);
-  if (arguments.buffers) workload.buffers = parse<tune::Buffers>("--buffers", *arguments.buffers);
-  if (!arguments.algorithm) return workload;
-  const algorithms::Algorithm& algorithm = algorithms::find(workload.collective, *arguments.algorithm);
+  const int ranks = options.ranks ? *options.ranks : group::read_launch().size;
+  const std::size_t root = whole_number(*arguments.root).value_or(max_ranks);
+  if (root >= static_cast<std::size_t>(ranks)) {
+    throw InvalidArgument(
+        fmt::format("--root takes a rank from 0 to {}, not {}", ranks - 1, quote(*arguments.root)));
+  }
+  if (workload.plan && static_cast<int>(root) != workload.root) {
+    throw InvalidArgument(
+        fmt::format("the plan is for root {}, but --root asks for {}", workload.root, root));
+  }
+  workload.root = static_cast<int>(root);
+}
+
+void interpret_algorithm(const BenchArguments& arguments, const std::string& name, tune::Workload& workload) {
+  const algorithms::Algorithm& algorithm = algorithms::find(workload.collective, name);
   workload.algorithm = algorithm.name;
-  if (algorithm.needs_symmetric) {
-    if (arguments.buffers && workload.buffers != tune::Buffers::symmetric) {
-      throw InvalidArgument(fmt::format("the algorithm {} needs --buffers symmetric", algorithm.name));
-    }
-    workload.buffers = tune::Buffers::symmetric;
+  if (workload.in_place && !algorithm.in_place) {
+    throw InvalidArgument(fmt::format("the algorithm {} cannot run with --in-place", algorithm.name));
+  }
+  if (!algorithm.needs_symmetric) return;
+  if (arguments.buffers && workload.buffers != tune::Buffers::symmetric) {
+    throw InvalidArgument(fmt::format("the algorithm {} needs --buffers symmetric", algorithm.name));
+  }
+  workload.buffers = tune::Buffers::symmetric;
+}
+
+tune::Workload interpret_workload(const BenchArguments& arguments) {
+  if (!arguments.collective && !arguments.plan) {
+    throw InvalidArgument(fmt::format("the collective is missing; use one of {}, or --plan",
+                                      fmt::join(Names<Collective>::all, ", ")));
+  }
+  if (arguments.algorithm && arguments.plan)
+    throw InvalidArgument("give either --algorithm or --plan, not both");
+  if (arguments.in_place && arguments.out_of_place)
+    throw InvalidArgument("give either --in-place or --out-of-place, not both");
+  tune::Workload workload{.in_place = arguments.in_place};
+  if (arguments.type) workload.type = parse_with(type_aliases, "-d", *arguments.type);
+  if (arguments.op) {
+    workload.scaled = std::ranges::any_of(
+        scaled_sum_names, [&](std::string_view name) { return same_name(name, *arguments.op); });
+    if (!workload.scaled) workload.op = parse_with(op_aliases, "-o", *arguments.op);
+  }
+  if (arguments.buffers) workload.buffers = parse<tune::Buffers>("--buffers", *arguments.buffers);
+  if (arguments.plan) {
+    take_plan(*arguments.plan, arguments, workload);
+  } else {
+    workload.collective = parse<Collective>("the collective", *arguments.collective);
+    if (arguments.algorithm) interpret_algorithm(arguments, *arguments.algorithm, workload);
+  }
+  // As in nccl-tests, a collective that reduces nothing ignores -o.
+  if (!workload.reduces()) {
+    workload.op = Reduce::sum;
+    workload.scaled = false;
   }
   return workload;
 }
@@ -174,7 +229,9 @@ BenchOptions interpret(const BenchArguments& arguments) {
   // This also finds a bad setting in the environment once, before each rank would.
   options.backend = resolve(group).backend;
   interpret_ranks(arguments, options);
+  interpret_root(arguments, options);
   interpret_sizes(arguments, options);
+  if (arguments.plan) options.plan_file = *arguments.plan;
   return options;
 }
 
@@ -186,19 +243,25 @@ std::vector<std::size_t> BenchOptions::sizes() const {
 }
 
 std::vector<std::string> BenchOptions::rank_arguments() const {
-  std::vector<std::string> words{"bench", std::string(name_of(workload.collective))};
+  std::vector<std::string> words{"bench"};
   const auto add = [&](const char* option, const auto& value) {
     words.insert(words.end(), {option, fmt::to_string(value)});
   };
+  if (workload.plan) {
+    add("--plan", path_for_ranks(plan_file));
+  } else {
+    words.emplace_back(name_of(workload.collective));
+  }
+  if (workload.has_root()) add("--root", workload.root);
   add("--backend", name_of(backend));
   add("-b", min_bytes);
   add("-e", max_bytes);
   add("-f", factor);
   add("-d", name_of(workload.type));
-  add("-o", name_of(workload.op));
+  add("-o", workload.scaled ? scaled_sum_names[0] : name_of(workload.op));
   add("--buffers", name_of(workload.buffers));
   if (!workload.algorithm.empty()) add("--algorithm", workload.algorithm);
-  if (workload.in_place) words.emplace_back("--in-place");
+  words.emplace_back(workload.in_place ? "--in-place" : "--out-of-place");
   if (json) words.emplace_back("--json");
   return words;
 }

@@ -12,8 +12,9 @@ namespace peerloom::cli {
 /// The arguments of `peerloom bench`, as they were typed.
 struct BenchArguments {
   std::optional<std::string> collective, ranks, ranks_as, backend, min_bytes, max_bytes, factor, type, op,
-      buffers, algorithm;
+      buffers, algorithm, root, plan;
   bool in_place = false;
+  bool out_of_place = false;
   bool json = false;
 };
 
@@ -28,6 +29,8 @@ struct BenchOptions {
   std::size_t max_bytes = std::size_t{16} << 20;
   std::size_t factor = 16;
   bool json = false;
+  /// Where the workload's plan came from.
+  std::string plan_file{};
 
   /// The sizes to measure, from the smallest up. There is at least one.
   std::vector<std::size_t> sizes() const;
@@ -35,7 +38,8 @@ struct BenchOptions {
   std::vector<std::string> rank_arguments() const;
 };
 
-/// Throws an `InvalidArgument` that says what would be right.
+/// Throws an `InvalidArgument` that says what would be right, or an `Error` with the findings of an unsound
+/// plan.
 BenchOptions interpret(const BenchArguments& arguments);
 
 }  // namespace peerloom::cli

@@ -40,12 +40,6 @@ std::optional<int> in_place_at(const plan::Plan& plan, int rank) {
   return shift / plan.split;
 }
 
-Shape shape_of(const plan::Plan& plan, int rank) {
-  if (!plan.custom) return Shape::of(plan.collective, rank, plan.ranks(), plan.root);
-  return {"run", static_cast<std::size_t>(plan.custom->input_blocks),
-          static_cast<std::size_t>(plan.custom->output_blocks), in_place_at(plan, rank)};
-}
-
 /// Fails the group unless every rank has the same `key`. `text` stands for it in the message.
 template <class Key>
 void expect_alike(group::Member& member, Call::Kind kind, const Key& key, std::string_view text) {
@@ -65,6 +59,12 @@ void expect_alike(group::Member& member, Call::Kind kind, const Key& key, std::s
 }
 
 }  // namespace
+
+Shape shape_of(const plan::Plan& plan, int rank) {
+  if (!plan.custom) return Shape::of(plan.collective, rank, plan.ranks(), plan.root);
+  return {"run", static_cast<std::size_t>(plan.custom->input_blocks),
+          static_cast<std::size_t>(plan.custom->output_blocks), in_place_at(plan, rank)};
+}
 
 std::size_t Repertoire::position_of(std::optional<Collective> collective, std::string_view name) const {
   const auto is_it = [&](const Entry& entry) {

@@ -13,6 +13,9 @@
 
 namespace peerloom::ops {
 
+/// The buffers that a sound plan takes on one rank.
+Shape shape_of(const plan::Plan& plan, int rank);
+
 /// The algorithms that a group's calls can name: the built-in ones, and the user's, which hide built-in ones
 /// of the same name. Numbers are those of `group::Call::algorithm`.
 class Repertoire {

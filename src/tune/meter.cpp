@@ -7,6 +7,7 @@
 #include <chrono>
 #include <memory>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "peerloom/error.hpp"
@@ -42,6 +43,17 @@ Workspace workspace_for(const ops::Engine& engine, const Workload& workload, std
   return {workload, bytes / workload.bytes_per_count(engine.size()), engine.rank(), engine.size()};
 }
 
+ops::Request request_for(const Workload& workload, const Workspace& workspace, std::byte* memory) {
+  ops::Request request{workload.collective, workspace.input(memory), workspace.output(memory), workload.op};
+  request.algorithm = workload.plan ? std::string_view(workload.plan->loaded.plan.name) : workload.algorithm;
+  request.root = workload.root;
+  request.custom = workload.custom() != nullptr;
+  if (const std::optional<Number> factor = workspace.factor()) {
+    request.scale = std::visit([](auto number) { return ops::Scale{number}; }, *factor);
+  }
+  return request;
+}
+
 }  // namespace
 
 /// The measurement of one size.
@@ -54,8 +66,7 @@ class Meter::Trial {
         workspace_(workspace_for(engine_, meter.workload_, bytes)) {
     const Workload& workload = meter.workload_;
     std::byte* const memory = meter.arena_.on_device();
-    request_ = {workload.collective, workspace_.input(memory), workspace_.output(memory), workload.op, {},
-                workload.algorithm};
+    request_ = request_for(workload, workspace_, memory);
     // Without graphs, what is timed is a call that returns when it is done.
     const backend::Accelerator* accelerator = engine_.device().accelerator();
     if (accelerator != nullptr && accelerator->has_graphs()) request_.stream = engine_.stream();
@@ -100,13 +111,23 @@ class Meter::Trial {
   float time_call() {
     // An input that has not changed stays in the caches of the peers that read it, as no real one does.
     workspace_.rewrite_input(meter_.arena_.on_host());
+    // On a device with no graphs, a call in place would otherwise start from the one before's result.
+    if (meter_.workload_.in_place) meter_.arena_.upload(workspace_.bytes());
     meter_.line_up_.wait();
     return microseconds_of([&] { perform_(request_); });
   }
 
+  /// Ranks that share cores may take milliseconds a call at any size, so they get about a fifth of a second.
+  std::size_t most_calls_on_shared_cores() {
+    constexpr double budget_us = 200'000;
+    std::vector<float> times(3);
+    std::ranges::generate(times, [&] { return microseconds_of([&] { time_call(); }); });
+    return static_cast<std::size_t>(std::clamp(budget_us / median_of_slowest(engine_, times), 5.0, 200.0));
+  }
+
   void time_calls() {
     constexpr std::size_t bytes_in_all = std::size_t{256} << 20;
-    const std::size_t most = meter_.pinning_.all_pinned() ? 2000 : 200;
+    const std::size_t most = meter_.pinning_.all_pinned() ? 2000 : most_calls_on_shared_cores();
     row_.calls = std::clamp<std::size_t>(bytes_in_all / std::max<std::size_t>(row_.bytes, 1), 5, most);
     std::vector<float> times(row_.calls);
     checked(Data::moderate, [&] { std::ranges::generate(times, [&] { return time_call(); }); });
@@ -155,9 +176,8 @@ class Meter::Trial {
   void time_replays() {
     const std::size_t calls = calls_per_graph();
     const auto timed = capture(calls);
-    // In place, each call of a graph reduces the one before's result until nothing is left to compare.
-    const bool feeds_itself = meter_.workload_.in_place && reduces(request_.collective);
-    const auto single = feeds_itself ? capture(1) : nullptr;
+    // In place, each call of a graph may take the one before's result as its input.
+    const auto single = meter_.workload_.in_place ? capture(1) : nullptr;
     backend::Graph& checkable = single ? *single : *timed;
 
     checked(Data::moderate, [&] { time_replay(checkable); });
@@ -185,7 +205,10 @@ Meter::Meter(ops::Engine& engine, const Workload& workload, std::size_t most_byt
       most_bytes_(most_bytes),
       pinning_(engine),
       line_up_(engine, pinning_.all_pinned()),
-      arena_(engine, workload.buffers, workspace_for(engine, workload, most_bytes).bytes()) {}
+      arena_(engine, workload.buffers,
+             std::ranges::max(gather(engine, workspace_for(engine, workload, most_bytes).bytes()))) {
+  if (workload.plan) engine.add_algorithm(workload.plan->loaded);
+}
 
 Conditions Meter::conditions() const {
   return {.workload = workload_,

@@ -19,6 +19,7 @@ using Perform = std::function<void(const ops::Request&)>;
 class Meter {
  public:
   /// Takes all its memory now: on a GPU, allocating may wait for a peer's kernel that waits for this rank.
+  /// It adds the workload's plan to the engine.
   Meter(ops::Engine& engine, const Workload& workload, std::size_t most_bytes);
 
   Conditions conditions() const;

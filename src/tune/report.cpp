@@ -2,6 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "plan/collective.hpp"
+#include "plan/show/text.hpp"
+
 namespace peerloom::tune {
 namespace {
 
@@ -22,9 +27,22 @@ std::string describe_ranks(const Conditions& conditions) {
 }
 
 std::string describe_workload(const Workload& workload) {
-  const std::string op = reduces(workload.collective) ? fmt::format(" {}", name_of(workload.op)) : "";
-  return fmt::format("{}, {}{}, {} buffers, {}", name_of(workload.collective), name_of(workload.type), op,
-                     name_of(workload.buffers), workload.in_place ? "in place" : "out of place");
+  std::string text = plan::printable(workload.collective_name());
+  if (workload.has_root()) text += fmt::format(" with root {}", workload.root);
+  text += fmt::format(", {}", name_of(workload.type));
+  if (workload.reduces())
+    text += fmt::format(" {}{}", workload.scaled ? "pre-multiplied " : "", name_of(workload.op));
+  return fmt::format("{}, {} buffers, {}", text, name_of(workload.buffers),
+                     workload.in_place ? "in place" : "out of place");
+}
+
+double bus_factor(const Workload& workload, int ranks) {
+  if (const plan::Plan* custom = workload.custom()) {
+    return static_cast<double>(std::ranges::max(workload.plan->report.chunks_sent)) /
+           std::max(plan::input_chunks(*custom), plan::output_chunks(*custom));
+  }
+  if (workload.collective == Collective::broadcast || workload.collective == Collective::reduce) return 1;
+  return (workload.collective == Collective::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
 }
 
 }  // namespace
@@ -34,8 +52,12 @@ double algorithm_bandwidth(const Row& row) {
 }
 
 double bus_bandwidth(const Row& row, const Conditions& conditions) {
-  const double passes = conditions.workload.collective == Collective::all_reduce ? 2 : 1;
-  return algorithm_bandwidth(row) * passes * (conditions.ranks - 1) / conditions.ranks;
+  return algorithm_bandwidth(row) * bus_factor(conditions.workload, conditions.ranks);
+}
+
+std::optional<std::size_t> wrong_count(const Row& row, const Conditions& conditions) {
+  if (row.faults.total() == 0 && !conditions.workload.states_result()) return std::nullopt;
+  return row.faults.total();
 }
 
 std::string_view describe_method(Backend backend) {
@@ -47,7 +69,7 @@ std::string_view describe_method(Backend backend) {
 std::string describe_faults(const Row& row) {
   return fmt::format(
       "{} at {} bytes: wrong output elements {}, changed input elements {}, damaged guard bytes {}",
-      row.algorithm, row.bytes, row.faults.output, row.faults.input, row.faults.guard);
+      plan::printable(row.algorithm), row.bytes, row.faults.output, row.faults.input, row.faults.guard);
 }
 
 std::string format_heading(const Conditions& conditions) {
@@ -55,14 +77,20 @@ std::string format_heading(const Conditions& conditions) {
   std::string units = fmt::format(columns, "(B)", "(elements)", "(us)", "(GB/s)", "(GB/s)", "", "");
   titles[0] = units[0] = '#';
   units.erase(units.find_last_not_of(' ') + 1);
-  return fmt::format("# {}\n# {}\n# time: {}\n{}\n{}\n", describe_workload(conditions.workload),
-                     describe_ranks(conditions), describe_method(conditions.backend), titles, units);
+  const char* const unchecked = conditions.workload.states_result()
+                                    ? ""
+                                    : "# the plan states no result, so its output is not checked\n";
+  return fmt::format("# {}\n# {}\n# time: {}\n{}{}\n{}\n", describe_workload(conditions.workload),
+                     describe_ranks(conditions), describe_method(conditions.backend), unchecked, titles,
+                     units);
 }
 
 std::string format_row(const Row& row, const Conditions& conditions) {
   const auto figure = [](double value) { return fmt::format("{:.2f}", value); };
+  const std::optional<std::size_t> wrong = wrong_count(row, conditions);
   return fmt::format(columns, row.bytes, row.count, figure(row.time_us), figure(algorithm_bandwidth(row)),
-                     figure(bus_bandwidth(row, conditions)), row.faults.total(), row.algorithm) +
+                     figure(bus_bandwidth(row, conditions)), wrong ? std::to_string(*wrong) : "N/A",
+                     plan::printable(row.algorithm)) +
          '\n';
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -40,8 +41,11 @@ struct Row {
 
 /// In GB/s: the size over the time.
 double algorithm_bandwidth(const Row& row);
-/// In GB/s: scaled, as nccl-tests does, to what each rank must send at the least.
+/// In GB/s: scaled, as nccl-tests does, to what the busiest rank must move at the least. For a custom
+/// collective, to the most that a rank of its plan sends.
 double bus_bandwidth(const Row& row, const Conditions& conditions);
+/// All faults, or nothing if none was found where the output could not be checked.
+std::optional<std::size_t> wrong_count(const Row& row, const Conditions& conditions);
 
 /// How the times were taken, in one sentence.
 std::string_view describe_method(Backend backend);

@@ -16,27 +16,37 @@ std::byte guard_byte(std::size_t offset, int rank) {
 }  // namespace
 
 Workspace::Workspace(const Workload& workload, std::size_t count, int rank, int ranks)
-    : type_(workload.type),
-      algorithm_(workload.algorithm),
-      in_place_(workload.in_place),
-      expected_{workload.collective, workload.op, rank, ranks, 0, Data::moderate} {
-  const std::size_t input_count = count * static_cast<std::size_t>(input_blocks(workload.collective, ranks));
-  const std::size_t output_count =
-      count * static_cast<std::size_t>(output_blocks(workload.collective, ranks));
-  if (!in_place_) {
-    input_ = append(input_count);
-    output_ = append(output_count);
+    : workload_(workload), expected_{workload.collective,           workload.op,  rank, ranks, 0,
+                                     workload.data(Data::moderate), workload.root} {
+  expected_.custom = workload.custom();
+  if (workload.scaled) expected_.factors = factors_for(workload.type, ranks, expected_.data);
+  const ops::Shape shape = workload.shape(rank, ranks);
+  const std::size_t inputs = shape.input_blocks * count;
+  const std::size_t outputs = shape.output_blocks * count;
+  if (!workload.in_place || !shape.in_place_at || shape.input_blocks == 0 || shape.output_blocks == 0) {
+    if (shape.input_blocks != 0) input_ = append(inputs);
+    if (shape.output_blocks != 0) output_ = append(outputs);
     return;
   }
-  const Place whole = append(std::max(input_count, output_count));
-  const Place own_block{whole.offset + static_cast<std::size_t>(rank) * count * size_of(type_), count};
-  input_ = input_count == whole.count ? whole : own_block;
-  output_ = output_count == whole.count ? whole : own_block;
+  const std::size_t input_start = static_cast<std::size_t>(std::max(-*shape.in_place_at, 0)) * count;
+  const std::size_t output_start = static_cast<std::size_t>(std::max(*shape.in_place_at, 0)) * count;
+  const Place whole = append(std::max(input_start + inputs, output_start + outputs));
+  input_ = {whole.offset + input_start * size_of(workload.type), inputs};
+  output_ = {whole.offset + output_start * size_of(workload.type), outputs};
+}
+
+View Workspace::view_of(const Place& place, std::byte* memory) const {
+  return place.offset == 0 ? View() : View(memory + place.offset, place.count, workload_.type);
+}
+
+std::optional<Number> Workspace::factor() const {
+  if (expected_.factors.empty()) return std::nullopt;
+  return expected_.factors[expected_.rank];
 }
 
 Workspace::Place Workspace::append(std::size_t count) {
   const Place place{bytes_, count};
-  const std::size_t end = place.offset + count * size_of(type_);
+  const std::size_t end = place.offset + count * size_of(workload_.type);
   bytes_ = round_up(end, alignment) + alignment;
   guards_.push_back({end, bytes_});
   return place;
@@ -44,14 +54,14 @@ Workspace::Place Workspace::append(std::size_t count) {
 
 void Workspace::prepare(std::byte* memory, std::uint64_t seed, Data data) {
   expected_.seed = seed;
-  expected_.data = data_for(expected_.collective, algorithm_, type_, data);
+  expected_.data = workload_.data(data);
   for (const Gap& gap : guards_) {
     for (std::size_t at = gap.begin; at < gap.end; ++at) memory[at] = guard_byte(at, expected_.rank);
   }
   poison(output(memory), expected_);
   const std::size_t period = std::min(input_.count, data_period);
-  input_period_.resize(period * size_of(type_));
-  fill({input_period_.data(), period, type_}, seed, expected_.rank, 0, expected_.data);
+  input_period_.resize(period * size_of(workload_.type));
+  fill({input_period_.data(), period, workload_.type}, seed, expected_.rank, 0, expected_.data);
   rewrite_input(memory);
 }
 
@@ -65,13 +75,17 @@ void Workspace::rewrite_input(std::byte* memory) const {
 
 std::size_t Workspace::count_changed_input(std::byte* memory) const {
   const auto changed = [&](std::size_t first, std::size_t end) {
-    const ConstView part(memory + input_.offset + first * size_of(type_), end - first, type_);
+    const ConstView part(memory + input_.offset + first * size_of(workload_.type), end - first,
+                         workload_.type);
     return count_changed(part, expected_.seed, expected_.rank, first, expected_.data);
   };
-  if (!in_place_) return changed(0, input_.count);
-  if (input_.count <= output_.count) return 0;
-  const std::size_t own_block = (output_.offset - input_.offset) / size_of(type_);
-  return changed(0, own_block) + changed(own_block + output_.count, input_.count);
+  // How many elements of the input lie before a place in memory.
+  const auto before = [&](std::size_t offset) {
+    return std::min((std::max(offset, input_.offset) - input_.offset) / size_of(workload_.type),
+                    input_.count);
+  };
+  return changed(0, before(output_.offset)) +
+         changed(before(output_.offset + output(memory).bytes()), input_.count);
 }
 
 Faults Workspace::check(std::byte* memory) const {

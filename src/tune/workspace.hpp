@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "peerloom/types.hpp"
@@ -33,8 +34,11 @@ class Workspace {
   Workspace(const Workload& workload, std::size_t count, int rank, int ranks);
 
   std::size_t bytes() const { return bytes_; }
-  View input(std::byte* memory) const { return {memory + input_.offset, input_.count, type_}; }
-  View output(std::byte* memory) const { return {memory + output_.offset, output_.count, type_}; }
+  /// Each is `{}` on a rank that needs no such buffer.
+  View input(std::byte* memory) const { return view_of(input_, memory); }
+  View output(std::byte* memory) const { return view_of(output_, memory); }
+  /// This rank's, if the call is a pre-multiplied sum.
+  std::optional<Number> factor() const;
 
   /// Writes guards, an output in which every element is wrong, and a new input.
   void prepare(std::byte* memory, std::uint64_t seed, Data data);
@@ -45,6 +49,7 @@ class Workspace {
 
  private:
   struct Place {
+    /// 0, where the first guard lies, if there is no such buffer.
     std::size_t offset = 0;
     std::size_t count = 0;
   };
@@ -55,11 +60,10 @@ class Workspace {
 
   /// Makes room for a buffer and a guard after it.
   Place append(std::size_t count);
+  View view_of(const Place& place, std::byte* memory) const;
   std::size_t count_changed_input(std::byte* memory) const;
 
-  DataType type_;
-  std::string_view algorithm_;
-  bool in_place_;
+  Workload workload_;
   Expected expected_;
   std::size_t bytes_ = alignment;
   std::vector<Gap> guards_{{0, alignment}};

@@ -8,7 +8,8 @@ import unittest
 from typing import Any
 
 CLI = os.environ["PEERLOOM_CLI"]
-COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter")
+ROOTED = ("broadcast", "reduce", "gather", "scatter")
+COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", *ROOTED)
 
 
 def call(words: str, *more: str, **variables: str) -> subprocess.CompletedProcess[str]:
@@ -49,10 +50,21 @@ class Running(BenchTest):
             self.assertEqual(shown, (collective, buffers, bool(place), 3))
 
     def test_bandwidths_follow_from_size_and_time(self) -> None:
-        for collective, factor in zip(COLLECTIVES, (1.5, 0.75, 0.75), strict=True):
+        for collective, factor in zip(COLLECTIVES, (1.5, 0.75, 0.75, 0.75, 1, 1, 0.75, 0.75), strict=True):
             (row,) = self.report(f"bench {collective} -n 4 -b 4k -e 4k")["rows"]
             self.assertAlmostEqual(row["algbw_gbs"], 4096 / row["time_us"] / 1e3)
             self.assertAlmostEqual(row["busbw_gbs"], row["algbw_gbs"] * factor)
+
+    def test_any_rank_may_be_the_root(self) -> None:
+        for collective, place in itertools.product(ROOTED, ("", "--in-place")):
+            self.assertEqual(self.report(f"bench {collective} -n 3 -e 64k --root 2 {place}")["root"], 2)
+        self.assertEqual(self.report("bench gather -e 16")["root"], 0)
+        self.assertIsNone(self.report("bench all_gather -e 16")["root"])
+
+    def test_pre_multiplied_sums(self) -> None:
+        for words in ("all_reduce -d e4m3", "reduce -d i32", "reduce_scatter -d bf16 --algorithm ring"):
+            report = self.report(f"bench {words} -n 3 -e 64k -o premul_sum")
+            self.assertEqual((report["op"], report["pre_multiplied"]), ("sum", True))
 
     def test_ranks_are_threads_on_request(self) -> None:
         self.assertEqual(self.report("bench all_reduce -n 2 -e 16 --ranks threads")["ranks_as"], "threads")
@@ -87,6 +99,7 @@ class Running(BenchTest):
         for collective, options in itertools.product(COLLECTIVES, ("", "--in-place --buffers symmetric")):
             report = self.report(f"bench {collective} -n 3 --backend cuda -b 1k -e 16M -f 128 {options}")
             self.assertEqual((report["backend"], report["ranks_as"]), ("cuda", "threads"))
+        self.report("bench reduce -n 3 --backend cuda -b 1k -e 16M -f 128 --root 1 -d e4m3 -o premul_sum")
         self.report("bench all_reduce -n 2 --backend cuda --ranks processes -b 1k -e 1k")
 
 
@@ -99,6 +112,8 @@ class Spelling(BenchTest):
     def test_sizes_are_rounded_down_to_whole_elements_per_rank(self) -> None:
         self.assertEqual(self.sizes("all_reduce -n 3 -b 7 -e 30 -f 4"), [4, 28])
         self.assertEqual(self.sizes("all_gather -n 3 -b 7 -e 30 -f 4"), [0, 24])
+        self.assertEqual(self.sizes("all_to_all -n 3 -b 7 -e 30 -f 4"), [0, 24])
+        self.assertEqual(self.sizes("broadcast -n 3 -b 7 -e 30 -f 4"), [4, 28])
 
     def test_the_range_has_defaults_that_give_way(self) -> None:
         self.assertEqual(self.sizes("all_reduce"), [16 << shift for shift in range(0, 21, 4)])
@@ -113,6 +128,8 @@ class Spelling(BenchTest):
             "all-reduce -d float -o MAX --backend CPU": ("all_reduce", "float32", "max"),
             "ReduceScatter -d double -o mean": ("reduce_scatter", "float64", "average"),
             "allgather -d UInt8": ("all_gather", "uint8", None),
+            "alltoall -d fp8 -o mulsum": ("all_to_all", "float8_e4m3", None),
+            "Reduce -d f8e5m2 -o min": ("reduce", "float8_e5m2", "min"),
         }.items():
             report = self.report(f"bench {words} -e 16")
             self.assertEqual((report["collective"], report["type"], report["op"]), meant)
@@ -128,6 +145,9 @@ class BadCalls(unittest.TestCase):
     def test_each_gets_one_line_that_says_what_would_be_right(self) -> None:
         self.refused("-n 4", "all_reduce, all_gather, reduce_scatter")
         self.refused("gossip -n 4", "all_reduce, all_gather, reduce_scatter")
+        self.refused("all_to_all -n 4 --algorithm direct --in-place", "cannot run with --in-place")
+        self.refused("scatter -n 4 --root 4", "from 0 to 3")
+        self.refused("scatter --root -1", "from 0 to 0")
         self.refused("all_reduce --ranks threads", "needs -n")
         self.refused("all_reduce -n 4", "PEERLOOM_TIMEOUT", PEERLOOM_TIMEOUT="soon")
         for options, advice in {
@@ -149,6 +169,8 @@ class BadCalls(unittest.TestCase):
             "--ranks 4": "with -n",
             "--algorithm magic": "one_shot",
             "--algorithm two_shot_direct --buffers plain": "--buffers symmetric",
+            "--root 1": "for broadcast, reduce",
+            "--in-place --out-of-place": "not both",
             "--fast": "--in-place",
         }.items():
             self.refused(f"all_reduce -n 4 {options}", advice)

@@ -46,7 +46,8 @@ class Info(unittest.TestCase):
 
     def test_bench_runs_every_algorithm_that_it_lists(self) -> None:
         sections = re.findall(r"Algorithms for (\w+)\n((?:  .*\n)+)", call("info").stdout)
-        self.assertEqual([name for name, _ in sections], ["all_reduce", "all_gather", "reduce_scatter"])
+        collectives = "all_reduce all_gather reduce_scatter all_to_all broadcast reduce gather scatter"
+        self.assertEqual([name for name, _ in sections], collectives.split())
         for collective, lines in sections:
             for name in re.findall(r"^  (\w+)", lines, re.MULTILINE):
                 result = call("bench", collective, "-n", "2", "-e", "256", "--algorithm", name, "--json")

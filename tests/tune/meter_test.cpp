@@ -35,6 +35,8 @@ void on_each_rank(Backend backend, const std::function<void(ops::Engine&)>& body
   for (std::future<void>& thread : threads) thread.get();
 }
 
+void run_as_it_is(ops::Engine& engine, const ops::Request& request) { engine.run(request); }
+
 /// Rank 0's row.
 Row measure(const Workload& workload, const Contender& call, Backend backend = Backend::cpu) {
   Row result;
@@ -61,10 +63,12 @@ TEST(Meter, FindsNoFaultInTheLibrarysCollectives) {
   for (const Collective collective : values_of<Collective>()) {
     for (const Buffers buffers : values_of<Buffers>()) {
       for (const bool in_place : {false, true}) {
-        const Row row =
-            measure({.collective = collective, .buffers = buffers, .in_place = in_place}, &ops::Engine::run);
+        const Workload workload{
+            .collective = collective, .buffers = buffers, .in_place = in_place, .root = 1};
+        const Row row = measure(workload, run_as_it_is);
         EXPECT_EQ(row.faults, Faults{}) << name_of(collective) << ' ' << name_of(buffers) << ' ' << in_place;
-        EXPECT_EQ(row.count, collective == Collective::all_reduce ? 300U : 100U);
+        EXPECT_EQ(row.count,
+                  input_blocks(collective, ranks) * output_blocks(collective, ranks) == 1 ? 300U : 100U);
       }
     }
   }
@@ -89,6 +93,40 @@ TEST(Meter, CatchesAChangedInput) {
             Faults{.input = 1});
 }
 
+TEST(Meter, CatchesAnotherRootAndAForgottenFactor) {
+  const Row rooted = measure({.collective = Collective::broadcast, .root = 1},
+                             [](ops::Engine& engine, ops::Request request) {
+                               request.input = request.output;
+                               request.root = 0;
+                               engine.run(request);
+                             });
+  EXPECT_EQ(rooted.faults, Faults{.output = ranks * bytes / 4});
+  EXPECT_EQ(measure({.scaled = true}, run_as_it_is).faults, Faults{});
+  const Row scaled = measure({.scaled = true}, [](ops::Engine& engine, ops::Request request) {
+    request.scale.reset();
+    engine.run(request);
+  });
+  EXPECT_EQ(scaled.faults, Faults{.output = ranks * bytes / 4});
+}
+
+/// Each rank copies its input to its output, and says so if `states_result`.
+Workload custom_copy(bool states_result) {
+  plan::Plan copy{.name = "keep", .steps = {}, .custom = plan::CustomCollective{"identity"}};
+  for (int rank = 0; rank < ranks; ++rank) {
+    const plan::Chunk input{rank, plan::Buffer::input, 0};
+    copy.steps.push_back(
+        {{.sources = {input}, .destinations = {{rank, plan::Buffer::output, 0}}, .extent = input}});
+    if (states_result) copy.custom->result.push_back({{input}});
+  }
+  return {.plan = std::make_shared<SoundPlan>(SoundPlan{{copy}, plan::verify(copy)})};
+}
+
+TEST(Meter, HoldsACustomCollectiveToWhatItStates) {
+  EXPECT_EQ(measure(custom_copy(true), run_as_it_is).faults, Faults{});
+  EXPECT_EQ(with_damage(custom_copy(true), false, bytes - 4), Faults{.output = 1});
+  EXPECT_EQ(with_damage(custom_copy(false), true, 0), Faults{.input = 1});
+}
+
 TEST(Meter, CatchesAnUnwrittenOutput) {
   const Row row = measure({.type = DataType::uint8}, [](ops::Engine&, const ops::Request&) {});
   EXPECT_EQ(row.faults, Faults{.output = ranks * bytes});
@@ -98,7 +136,8 @@ TEST(Meter, CatchesAWarmCallThatRepeatsAnOldResult) {
   std::vector<std::vector<std::byte>> old(ranks, std::vector<std::byte>(bytes));
   std::vector<int> calls(ranks);
   const Row row = measure({}, [&](ops::Engine& engine, const ops::Request& request) {
-    if (++calls[engine.rank()] <= 2) {
+    // Three calls may come between the first and those that are timed.
+    if (++calls[engine.rank()] <= 5) {
       engine.run(request);
       std::memcpy(old[engine.rank()].data(), request.output.data, bytes);
     }
@@ -117,7 +156,7 @@ TEST(Meter, CatchesAGraphThatDoesNothing) {
     if (engine.device().accelerator()->capture_id(*request.stream) == 0) engine.run(request);
   };
   for (const bool in_place : {false, true}) {
-    EXPECT_EQ(measure({.in_place = in_place}, &ops::Engine::run, Backend::cuda).faults, Faults{});
+    EXPECT_EQ(measure({.in_place = in_place}, run_as_it_is, Backend::cuda).faults, Faults{});
     EXPECT_GT(measure({.in_place = in_place}, only_outside_graphs, Backend::cuda).faults.output, 0U);
   }
 }

@@ -15,6 +15,11 @@ TEST(Report, GivesBandwidthsTheMeaningOfNcclTests) {
   EXPECT_DOUBLE_EQ(bus_bandwidth(row, {{Collective::all_gather}, 8}), 70);
   EXPECT_DOUBLE_EQ(bus_bandwidth(row, {{Collective::reduce_scatter}, 4}), 60);
   EXPECT_DOUBLE_EQ(bus_bandwidth(row, {{Collective::all_reduce}, 1}), 0);
+  for (const Collective collective : {Collective::all_to_all, Collective::gather, Collective::scatter}) {
+    EXPECT_DOUBLE_EQ(bus_bandwidth(row, {{collective}, 8}), 70);
+  }
+  EXPECT_DOUBLE_EQ(bus_bandwidth(row, {{Collective::broadcast}, 8}), 80);
+  EXPECT_DOUBLE_EQ(bus_bandwidth(row, {{Collective::reduce}, 8}), 80);
 }
 
 TEST(Report, CountsEveryKindOfFaultAsWrong) {

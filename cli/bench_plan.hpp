@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "bench_options.hpp"
+
+namespace peerloom::cli {
+
+/// Gives `workload` the plan in `file`, and from it the collective, the root and whatever `arguments` leave
+/// open. Throws an `Error` with the findings of an unsound plan, and an `InvalidArgument` if the file cannot
+/// be read or the arguments ask for what the plan cannot do.
+void take_plan(const std::string& file, const BenchArguments& arguments, tune::Workload& workload);
+
+/// A path by which launched ranks can read the plan again. Throws an `InvalidArgument` if there is none.
+std::string path_for_ranks(const std::string& file);
+
+}  // namespace peerloom::cli
