@@ -26,6 +26,17 @@ void expect_exact_in_every_placement(Trial& trial, Call call) {
   }
 }
 
+/// On a GPU each number of ranks is a kernel to compile, and two for a collective with a root.
+bool is_worth_compiling(Collective collective, int ranks) {
+  return !is_rooted(collective) || ranks <= 3 || ranks == 8;
+}
+
+std::vector<Call> reductions_by_every_algorithm() {
+  std::vector<Call> calls = calls_of_every_algorithm();
+  std::erase_if(calls, [](const Call& call) { return !reduces(call.collective); });
+  return calls;
+}
+
 TEST_P(Basics, SmallAndLargeCallsAreExactOnBothKindsOfMemory) {
   run(2, [](Group& group) {
     Trial trial(group, 4 * mib);
@@ -54,6 +65,26 @@ TEST_P(Collectives, GiveWhatTheTextbookSays) {
   });
 }
 
+TEST_P(Collectives, WithARootOrABlockForEachPeerGiveWhatTheTextbookSays) {
+  run(3, [](Group& group) {
+    using Values = std::vector<float>;
+    const int rank = group.rank();
+    const auto scale = static_cast<float>(rank + 1);
+    const DeviceArray<float> input(group, {scale, 10 * scale, 100 * scale});
+    const DeviceArray<float> output(group, Values(3));
+    group.gather(input.span().first(1), output, 2);
+    EXPECT_EQ(output.values(), (rank == 2 ? Values{1, 2, 3} : Values{0, 0, 0}));
+    group.broadcast(input, output, 2);
+    EXPECT_EQ(output.values(), (Values{3, 30, 300}));
+    group.reduce(input, output, Reduce::sum, 2);
+    EXPECT_EQ(output.values(), (rank == 2 ? Values{6, 60, 600} : Values{3, 30, 300}));
+    group.scatter(input, output.span().first(1), 2);
+    EXPECT_EQ(output.values()[0], (Values{3, 30, 300}[rank]));
+    group.all_to_all(input, output);
+    EXPECT_EQ(output.values(), (std::vector<Values>{{1, 2, 3}, {10, 20, 30}, {100, 200, 300}}[rank]));
+  });
+}
+
 TEST_P(Collectives, AreExactOnOneToEightRanks) {
   options().staging_bytes = mib;
   for (int size = 1; size <= 8; ++size) {
@@ -61,7 +92,8 @@ TEST_P(Collectives, AreExactOnOneToEightRanks) {
       Trial trial(group, 2 * mib);
       const auto ranks = static_cast<std::size_t>(group.size());
       for (const Collective collective : values_of<Collective>()) {
-        const std::size_t beyond_staging = 300'007 / (collective == Collective::all_reduce ? 1 : ranks);
+        if (on_gpu() && !is_worth_compiling(collective, group.size())) continue;
+        const std::size_t beyond_staging = 300'007 / most_blocks(collective, group.size());
         const std::vector<std::size_t> counts = {0, 1, ranks - 1, ranks + 1, 257, 4'099, beyond_staging};
         for (const std::size_t count : counts) {
           expect_exact_in_every_placement(trial, {.collective = collective, .count = count});
@@ -80,7 +112,8 @@ TEST_P(Collectives, EveryAlgorithmIsExactOnOneToEightRanks) {
         // Trees and the like have a kernel per rank, and compiling those for every size takes minutes.
         const bool rank_order = algorithms::find(call.collective, call.algorithm).rank_order;
         if (on_gpu() && !rank_order && group.size() != 3) continue;
-        const std::size_t blocks = call.collective == Collective::all_reduce ? 1 : group.size();
+        if (on_gpu() && !is_worth_compiling(call.collective, group.size())) continue;
+        const std::size_t blocks = most_blocks(call.collective, group.size());
         for (const std::size_t count : std::vector<std::size_t>{0, 1, 7, 1'025, 270'001 / blocks}) {
           call.count = count;
           for (const bool in_place : {false, true}) {
@@ -91,6 +124,53 @@ TEST_P(Collectives, EveryAlgorithmIsExactOnOneToEightRanks) {
       }
     });
   }
+}
+
+/// With and without the buffers that only the root needs, on which ranks need not agree.
+void expect_exact_with_and_without_unused_buffers(Trial& trial, Call call, const Group& group) {
+  for (const std::size_t count :
+       std::vector<std::size_t>{0, 5, 270'001 / most_blocks(call.collective, group.size())}) {
+    call.count = count;
+    for (int turn = 0; turn < 3; ++turn) {
+      call.in_place = turn == 2;
+      call.omits_unused = (group.rank() + turn) % 2 == 0;
+      EXPECT_TRUE(trial.run(call));
+    }
+  }
+}
+
+TEST_P(Collectives, AnyRankMayBeTheRoot) {
+  options().staging_bytes = mib;
+  for (const int size : on_gpu() ? std::vector{3} : std::vector{2, 3, 5}) {
+    run(size, [](Group& group) {
+      Trial trial(group, 2 * mib);
+      std::vector<Call> calls = calls_of_every_algorithm();
+      for (const Collective collective : values_of<Collective>()) {
+        for (const Memory memory : memories) calls.push_back(Call{.collective = collective}.in(memory));
+      }
+      for (Call call : calls) {
+        if (!is_rooted(call.collective)) continue;
+        for (call.root = on_gpu() ? 2 : 0; call.root < group.size(); ++call.root) {
+          expect_exact_with_and_without_unused_buffers(trial, call, group);
+        }
+      }
+    });
+  }
+}
+
+TEST_P(Collectives, ABufferThatOnlyTheRootNeedsMayBeOfAnyKindElsewhere) {
+  run(3, [](Group& group) {
+    Trial trial(group, 4 * mib);
+    for (const Collective collective : values_of<Collective>()) {
+      if (!is_rooted(collective)) continue;
+      for (const Memory memory : memories) {
+        Call call = Call{.collective = collective, .count = 300'007}.in(memory);
+        Place& unused = only_root_has_input(collective) ? call.input : call.output;
+        if (group.rank() == 1) unused.memory = memory == Memory::plain ? Memory::symmetric : Memory::plain;
+        EXPECT_TRUE(trial.run(call));
+      }
+    }
+  });
 }
 
 TEST_P(Collectives, AreExactOnBothSidesOfEveryPowerOfTwo) {
@@ -110,8 +190,7 @@ TEST_P(Collectives, AreExactOnBothSidesOfEveryPowerOfTwo) {
 TEST_P(Collectives, EveryTypeAndOperationIsExactOnAnyBits) {
   run(3, [](Group& group) {
     Trial trial(group, 64 * kib);
-    std::vector<Call> calls = calls_of_every_algorithm();
-    std::erase_if(calls, [](const Call& call) { return !reduces(call.collective); });
+    const std::vector<Call> calls = reductions_by_every_algorithm();
     std::size_t turn = 0;
     for (const DataType type : values_of<DataType>()) {
       for (const Reduce op : values_of<Reduce>()) {
@@ -129,11 +208,52 @@ TEST_P(Collectives, EveryTypeAndOperationIsExactOnAnyBits) {
   });
 }
 
-TEST_P(Collectives, AllGatherPassesAnyBitsOfEveryTypeThrough) {
+TEST_P(Collectives, PreMultipliedSumsOfEveryTypeAreExactOnAnyBits) {
+  run(3, [](Group& group) {
+    Trial trial(group, 64 * kib);
+    const std::vector<Call> calls = reductions_by_every_algorithm();
+    std::size_t turn = 0;
+    for (const DataType type : values_of<DataType>()) {
+      for (Call call : on_gpu() ? std::vector{calls[turn++ % calls.size()]} : calls) {
+        call.count = 1'031;
+        call.type = type;
+        for (const tune::Data data : {tune::Data::moderate, tune::Data::any_bits}) {
+          call.data = data;
+          for (const Scaling scaling : {Scaling::number, Scaling::element}) {
+            call.scaling = scaling;
+            EXPECT_TRUE(trial.run(call));
+          }
+        }
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, PreMultipliedSumsAreExactByEveryAlgorithmOnOneToEightRanks) {
+  options().staging_bytes = mib;
+  for (const int size : on_gpu() ? std::vector{3} : std::vector{1, 2, 3, 4, 5, 6, 7, 8}) {
+    run(size, [](Group& group) {
+      Trial trial(group, 2 * mib);
+      for (Call call : reductions_by_every_algorithm()) {
+        call.root = group.size() - 1;
+        call.input.offset = group.rank();
+        for (const std::size_t count :
+             std::vector<std::size_t>{0, 1, 1'025, 270'001 / most_blocks(call.collective, group.size())}) {
+          call.count = count;
+          call.in_place = !call.in_place;
+          call.scaling = count == 1'025 ? Scaling::element : Scaling::number;
+          EXPECT_TRUE(trial.run(call));
+        }
+      }
+    });
+  }
+}
+
+TEST_P(Collectives, ThoseThatOnlyCopyPassAnyBitsOfEveryTypeThrough) {
   run(3, [](Group& group) {
     Trial trial(group, 256 * kib);
     for (Call call : calls_of_every_algorithm()) {
-      if (call.collective != Collective::all_gather) continue;
+      if (reduces(call.collective)) continue;
       call.count = 10'007;
       call.data = tune::Data::any_bits;
       for (const DataType type : values_of<DataType>()) {
@@ -205,6 +325,11 @@ TEST_P(Collectives, EmptyCallsNeedNoMemory) {
     group.all_reduce(nothing, nothing);
     group.all_gather(nothing, nothing);
     group.reduce_scatter(nothing, nothing);
+    group.all_to_all(nothing, nothing);
+    group.broadcast(nothing, nothing, 0);
+    group.reduce(nothing, nothing, Reduce::sum, 0);
+    group.gather(nothing, nothing, 0);
+    group.scatter(nothing, nothing, 0);
     EXPECT_EQ(sum_over(group, 1), 3);
   });
 }
@@ -228,12 +353,15 @@ TEST_P(ManyRanks, SixtyFourAreExactWithEveryAlgorithm) {
   run(64, [](Group& group) {
     Trial trial(group, 64 * kib);
     for (Call call : calls_of_every_algorithm()) {
+      call.root = 41;
       for (const std::size_t count : {1, 203}) {
         call.count = count;
         EXPECT_TRUE(trial.run(call));
       }
     }
     EXPECT_TRUE(trial.run({.count = 10'007}));
+    EXPECT_TRUE(trial.run({.count = 3, .scaling = Scaling::number}));
+    EXPECT_TRUE(trial.run({.count = 10'007, .type = DataType::float8_e4m3, .scaling = Scaling::element}));
   });
 }
 

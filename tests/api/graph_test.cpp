@@ -51,6 +51,24 @@ TEST_P(Graphs, EveryAlgorithmGivesFreshResultsAmongOrdinaryCalls) {
   });
 }
 
+TEST_P(Graphs, AReplayKeepsAFactorThatIsANumberAndReadsAnElementAgain) {
+  run(3, [](Group& group) {
+    Trial trial(group, 2 * mib);
+    for (const Scaling scaling : {Scaling::number, Scaling::element}) {
+      for (const std::size_t count : {100, 300'007}) {
+        const Call call{.count = count, .scaling = scaling};
+        EXPECT_TRUE(trial.run(call));
+        const Replay replay(group, [&](Stream stream) { trial.call(stream); });
+        for (int round = 0; round < 3; ++round) {
+          trial.prepare(call);
+          replay.run();
+          EXPECT_TRUE(trial.check());
+        }
+      }
+    }
+  });
+}
+
 TEST_P(Graphs, ReplaysFollowEachOtherAcrossTheCountersWrap) {
   run(3, [](Group& group) {
     const DeviceArray<std::uint32_t> data(group, std::vector<std::uint32_t>(9, 1));

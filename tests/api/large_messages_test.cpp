@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/names.hpp"
 #include "support/device_array.hpp"
 #include "support/fixture.hpp"
 #include "support/memory_in_use.hpp"
@@ -48,9 +49,11 @@ TEST_P(LargeMessages, AnOddCountOfMillionsIsExact) {
   run(3, [](Group& group) {
     Trial trial(group, count * sizeof(float));
     for (const Memory memory : memories) {
-      EXPECT_TRUE(trial.run(Call{.count = count}.in(memory)));
-      EXPECT_TRUE(trial.run(Call{.collective = Collective::all_gather, .count = count / 3}.in(memory)));
-      EXPECT_TRUE(trial.run(Call{.collective = Collective::reduce_scatter, .count = count / 3}.in(memory)));
+      for (const Collective collective : values_of<Collective>()) {
+        const Call call{.collective = collective, .count = count / most_blocks(collective, 3), .root = 2};
+        EXPECT_TRUE(trial.run(call.in(memory)));
+      }
+      EXPECT_TRUE(trial.run(Call{.count = count, .scaling = Scaling::element}.in(memory)));
     }
   });
 }
@@ -71,6 +74,9 @@ TEST_P(LargeMessages, MoreThanTwoToTheThirtyOneElementsAreExact) {
     const Window window = group.rendezvous(buffer.data(), buffer.bytes());
     group.all_reduce(message, message);
     EXPECT_TRUE(repeats(group, message, pattern(6))) << "in symmetric memory";
+    group.reduce(message, message, Reduce::sum, 1);
+    group.broadcast(message, message, 1);
+    EXPECT_TRUE(repeats(group, message, pattern(12))) << "by way of a root";
     EXPECT_EQ(download(group, beyond), guard);
   });
 }

@@ -23,7 +23,9 @@ class RandomCalls {
  public:
   static constexpr std::size_t most_elements = 1 << 17;
 
-  RandomCalls(std::uint32_t seed, int rank) : shared_(seed), own_(seed + 1 + rank) {}
+  /// Without `varied`, roots and factors stay the same, since on a GPU each is more kernels to compile.
+  RandomCalls(std::uint32_t seed, int rank, bool varied)
+      : shared_(seed), own_(seed + 1 + rank), varied_(varied) {}
 
   Call next(int ranks) {
     Call call = algorithms_[shared_() % algorithms_.size()];
@@ -32,9 +34,13 @@ class RandomCalls {
       call = call.in(memories[shared_() % 2]);
     }
     const std::size_t limit = most_elements >> (shared_() % 18);
-    call.count = shared_() % limit / (call.collective == Collective::all_reduce ? 1 : ranks);
+    call.count = shared_() % limit / most_blocks(call.collective, ranks);
     call.data = shared_() % 2 == 0 ? tune::Data::moderate : tune::Data::any_bits;
-    call.in_place = own_() % 2 == 0;
+    if (varied_) call.root = static_cast<int>(shared_() % ranks);
+    if (varied_ && reduces(call.collective)) call.scaling = static_cast<Scaling>(shared_() % 3);
+    call.omits_unused = own_() % 2 == 0;
+    // Only in an all-to-all can working in place change the plan.
+    call.in_place = (call.collective == Collective::all_to_all ? shared_() : own_()) % 2 == 0;
     call.input.offset = own_() % 8;
     call.output.offset = own_() % 8;
     return call;
@@ -50,6 +56,7 @@ class RandomCalls {
   std::vector<Call> algorithms_ = calls_of_every_algorithm();
   std::mt19937 shared_;
   std::mt19937 own_;
+  bool varied_;
 };
 
 /// Calls come in bursts with nothing in between, since checking one gives the peers time to catch up.
@@ -58,7 +65,7 @@ void expect_random_calls_exact(Group& group, std::uint32_t seed, int bursts) {
   for (std::uint32_t i = 0; i < 6; ++i) {
     trials.emplace_back(group, RandomCalls::most_elements * sizeof(float), 8 * seed + i);
   }
-  RandomCalls random(seed, group.rank());
+  RandomCalls random(seed, group.rank(), group.device().backend() == Backend::cpu || group.size() == 2);
   for (int burst = 0; burst < bursts; ++burst) {
     for (Trial& trial : trials) trial.prepare(random.next(group.size()));
     for (Trial& trial : trials) {
@@ -102,6 +109,28 @@ TEST_P(Sequences, ARankMayRunAheadThroughEmptyCalls) {
   });
 }
 
+TEST_P(Sequences, ASenderThatRunsAheadOverwritesNothingThatALatePeerStillNeeds) {
+  options().staging_bytes = mib;
+  run(3, [](Group& group) {
+    std::deque<Trial> trials;
+    for (std::uint32_t i = 0; i < 7; ++i) trials.emplace_back(group, mib, i);
+    for (Call call : calls_of_every_algorithm()) {
+      if (!is_rooted(call.collective)) continue;
+      const int receiver = only_root_has_input(call.collective) ? 2 : call.root;
+      for (const std::size_t count : {3, 80'021}) {
+        call.count = count;
+        // A first call on a GPU waits for all ranks.
+        EXPECT_TRUE(trials[0].run(call));
+        for (Trial& trial : trials) trial.prepare(call);
+        if (group.rank() == receiver) linger(std::chrono::milliseconds(10));
+        for (Trial& trial : trials) trial.call(group.stream());
+        group.synchronize();
+        for (Trial& trial : trials) EXPECT_TRUE(trial.check());
+      }
+    }
+  });
+}
+
 constexpr std::uint32_t last_call = std::numeric_limits<std::uint32_t>::max();
 
 TEST_P(CounterWrap, RandomCallsStayExactAcrossIt) {
@@ -119,11 +148,12 @@ TEST_P(CounterWrap, RandomCallsStayExactAcrossIt) {
 /// the same numbers come round. A rank that took the old packets for new would not wait for the late one.
 void expect_old_packets_ignored(Group& group, Call call, std::uint32_t large_from) {
   Trial trial(group, 64 * kib);
+  const int late = only_root_has_input(call.collective) ? call.root : 1;
   const auto run_calls = [&](std::size_t count, std::uint32_t calls) {
     call.count = count;
     for (std::uint32_t i = 0; i < calls; ++i) {
       trial.prepare(call);
-      if (count > 1 && group.rank() == 1) linger(std::chrono::milliseconds(3));
+      if (count > 1 && group.rank() == late) linger(std::chrono::milliseconds(3));
       trial.call();
       EXPECT_TRUE(trial.check());
     }

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "api/internals.hpp"
+#include "base/names.hpp"
 #include "support/fixture.hpp"
 #include "support/trial.hpp"
 
@@ -54,7 +55,11 @@ TEST_P(WarmCall, OfACollectiveAllocatesNothingAtAnyCount) {
         << "the library's allocations go uncounted";
     Trial trial(group, 4 * mib);
     std::vector<Call> calls = calls_of_every_algorithm();
-    calls.emplace_back();
+    for (const Collective collective : values_of<Collective>()) {
+      calls.push_back({.collective = collective, .root = 2, .omits_unused = true});
+    }
+    calls.push_back({.scaling = Scaling::number});
+    calls.push_back({.algorithm = "two_shot_staged", .scaling = Scaling::element});
     for (Call call : calls) {
       call.count = 1'000;
       EXPECT_TRUE(trial.run(call));

@@ -27,6 +27,9 @@ struct Place {
   std::size_t offset = 0;
 };
 
+/// How the factor of a pre-multiplied sum is given. Each rank has its own.
+enum class Scaling : std::uint8_t { none, number, element };
+
 /// One collective call, as one rank makes it.
 struct Call {
   Collective collective = Collective::all_reduce;
@@ -37,17 +40,24 @@ struct Call {
   std::string_view algorithm{};
   Place input{};
   Place output{};
-  /// Then both lie where `input` says.
+  /// Then both lie where `input` says. It means nothing to an algorithm that has no call in place.
   bool in_place = false;
   /// The input lies in the allocation that usually holds the output, and the other way round.
   bool swapped = false;
   tune::Data data = tune::Data::moderate;
+  int root = 0;
+  /// A rank passes `{}` for a buffer that only the root needs. Otherwise it passes one that must not change.
+  bool omits_unused = false;
+  Scaling scaling = Scaling::none;
 
   /// The same call with both buffers in `memory`.
   Call in(Memory memory) const;
 };
 
 std::ostream& operator<<(std::ostream& out, const Call& call);
+
+/// The blocks in the longer of a collective's two buffers.
+std::size_t most_blocks(Collective collective, int ranks);
 
 /// A call for each algorithm of each collective, on plain buffers where the algorithm allows them.
 std::vector<Call> calls_of_every_algorithm();
@@ -80,15 +90,21 @@ class Trial {
   /// Sets up a region round `count` elements, and returns them.
   View lay_out(Region& region, int allocation, Place place, std::size_t count);
   Region& output_region() { return call_.in_place ? regions_[0] : regions_[1]; }
-  tune::Expected expected() const;
+  /// Sets this rank's factor, and returns every rank's.
+  std::vector<tune::Number> choose_factors();
 
   Group* group_;
   std::size_t region_bytes_;
   std::array<Buffer, 2> plain_;
   std::array<Window, 2> symmetric_;
+  Buffer factor_element_;
   std::uint64_t seed_;
 
   Call call_;
+  tune::Expected expected_{};
+  /// The right output, kept because working it out again would double the time of a sweep.
+  std::vector<std::byte> right_;
+  std::optional<Factor> factor_;
   std::array<Region, 2> regions_;
   View input_;
   View output_;
