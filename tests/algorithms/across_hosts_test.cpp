@@ -5,9 +5,11 @@
 #include <string>
 
 #include "algorithms/families.hpp"
+#include "algorithms/programs.hpp"
 #include "peerloom/error.hpp"
 #include "plan/chunks.hpp"
 #include "plan/crossing.hpp"
+#include "plan/lower.hpp"
 #include "plan/network/costs.hpp"
 #include "plan/origins.hpp"
 #include "plan/sequence.hpp"
@@ -33,6 +35,20 @@ TEST(AcrossHosts, HoldsForEveryBuiltIn) {
       const Plan plan = algorithm.build_on(hosts, ranks / 2);
       EXPECT_TRUE(crosses_well(algorithm.needs_symmetric ? staged(plan) : plan, hosts))
           << name_of(algorithm.collective) << " " << algorithm.name << testing::PrintToString(hosts);
+    }
+  }
+}
+
+TEST(AcrossHosts, HoldsWithSeveralWorkersCreditsAndSharedScratch) {
+  for (const std::vector<int>& hosts : layouts()) {
+    for (const auto program : {all_reduce_one_shot, all_reduce_two_shot, all_reduce_ring, all_reduce_tree,
+                               all_gather_ring, all_to_all_one_shot}) {
+      for (const LoweringOptions& options : {LoweringOptions{.protocol = Protocol::packets, .workers = 3},
+                                             {.pipelined = true, .workers = 2},
+                                             {.workers = 2, .depth = 1, .reuse_scratch = true}}) {
+        const Plan plan = lower(program(static_cast<int>(hosts.size())), options);
+        EXPECT_TRUE(crosses_well(plan, hosts)) << plan.name << testing::PrintToString(hosts);
+      }
     }
   }
 }
@@ -144,6 +160,7 @@ TEST(AcrossHosts, TwoLoneRanksPutTheirInputAndReduceIntoTheirOutput) {
     for (const auto& steps : plan.steps) {
       using enum Step::Kind;
       std::vector<Step::Kind> kinds;
+      kinds.reserve(steps.size());
       for (const Step& step : steps) kinds.push_back(step.kind);
       EXPECT_THAT(kinds, testing::ElementsAre(copy, signal, wait, reduce));
     }
