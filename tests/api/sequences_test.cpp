@@ -159,7 +159,8 @@ void expect_old_packets_ignored(Group& group, Call call, std::uint32_t large_fro
     }
   };
   run_calls(1, 1);
-  Internals::engine(group).skip_to_call(30);
+  // The CPU's 64-bit numbers never come round, and a skip this short would overwrite the start of its log.
+  if (group.device().backend() != Backend::cpu) Internals::engine(group).skip_to_call(30);
   run_calls(1'000, 2);
   Internals::engine(group).skip_to_call(last_call - 3);
   run_calls(1, 4 + large_from);

@@ -35,7 +35,7 @@ def move(kind: str, sources: list[list[Any]], destination: list[Any], part: int)
 
 
 def neighbour_sums(ranks: int = 3, split: int = 3) -> dict[str, Any]:
-    """Output block 0 is the next rank's input, and block 1 the sum of both. In place, the input is block 1."""
+    """Output block 0 is the next rank's input, and block 1, in place the input, is the sum of both."""
     steps: list[list[Any]] = [[] for _ in range(ranks)]
     result = []
     for rank in range(ranks):
