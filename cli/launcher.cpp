@@ -1,26 +1,19 @@
 #include "launcher.hpp"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <csignal>
-#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <optional>
-#include <span>
 #include <utility>
 
-#include "base/descriptor.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
+#include "launcher_job.hpp"
 #include "launcher_sessions.hpp"
 #include "peerloom/error.hpp"
 
@@ -46,38 +39,6 @@ void say(const std::string& message) { std::fputs(fmt::format("peerloom: {}\n", 
 std::string signal_name(int signal) {
   const char* name = ::sigabbrev_np(signal);
   return name != nullptr ? fmt::format("SIG{}", name) : "unnamed";
-}
-
-/// Peerloom itself needs no port. This one is for programs that also use torch.distributed.
-int find_free_port() {
-  const Descriptor probe(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  socklen_t length = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (!probe || ::bind(probe.get(), generic, length) != 0 ||
-      ::getsockname(probe.get(), generic, &length) != 0) {
-    return 29500;  // With no loopback interface, as in some sandboxes, any port is as good as torchrun's.
-  }
-  return ntohs(address.sin_port);
-}
-
-std::string make_job_secret() {
-  std::array<std::uint64_t, 2> bits{};
-  randomize(std::as_writable_bytes(std::span(bits)));
-  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
-}
-
-Variables job_variables(int ranks) {
-  return {{"WORLD_SIZE", std::to_string(ranks)},
-          {"LOCAL_WORLD_SIZE", std::to_string(ranks)},
-          {"MASTER_ADDR", "127.0.0.1"},
-          {"MASTER_PORT", std::to_string(find_free_port())},
-          {"PEERLOOM_JOB", make_job_secret()},
-          // An outer torchrun's would pass these ranks off as its own, and send PyTorch to its store.
-          {"TORCHELASTIC_RUN_ID", ""},
-          {"TORCHELASTIC_USE_AGENT_STORE", ""}};
 }
 
 /// While it lives, the signals that the launcher acts on wait to be asked for.
@@ -143,8 +104,10 @@ struct Failure {
 /// Watches started ranks until all have ended.
 class Supervisor {
  public:
-  Supervisor(const Sessions& sessions, const SignalQueue& signals) : sessions_(sessions), signals_(signals) {
-    for (int rank = 0; rank < std::ssize(sessions.leaders()); ++rank) running_.push_back(rank);
+  Supervisor(const Sessions& sessions, const SignalQueue& signals, int first_rank)
+      : sessions_(sessions), signals_(signals), first_rank_(first_rank) {
+    for (int index = 0; index < std::ssize(sessions.leaders()); ++index)
+      running_.push_back(first_rank + index);
   }
 
   void run() {
@@ -192,18 +155,18 @@ class Supervisor {
 
   /// One SIGCHLD stands for all children that have ended since the last, and names the earliest.
   void collect(pid_t earliest) {
-    const std::vector<pid_t>& pids = sessions_.leaders();
+    const auto pid_of = [&](int rank) { return sessions_.leaders()[rank - first_rank_]; };
     std::vector<int> ranks = running_;
-    std::ranges::stable_partition(ranks, [&](int rank) { return pids[rank] == earliest; });
+    std::ranges::stable_partition(ranks, [&](int rank) { return pid_of(rank) == earliest; });
     for (const int rank : ranks) {
       siginfo_t info{};
-      if (::waitid(P_PID, pids[rank], &info, WEXITED | WNOHANG | WNOWAIT) != 0)
+      if (::waitid(P_PID, pid_of(rank), &info, WEXITED | WNOHANG | WNOWAIT) != 0)
         throw_errno("cannot wait for a rank");
       if (info.si_pid == 0) continue;
       std::erase(running_, rank);
       if (info.si_code == CLD_EXITED && info.si_status == 0) continue;
       if (failures_.empty() && interrupt_ == 0) report_at_ = Clock::now() + same_moment;
-      failures_.push_back({rank, pids[rank], info.si_code != CLD_EXITED, info.si_status});
+      failures_.push_back({rank, pid_of(rank), info.si_code != CLD_EXITED, info.si_status});
       plan_ending();
     }
   }
@@ -230,6 +193,7 @@ class Supervisor {
 
   const Sessions& sessions_;
   const SignalQueue& signals_;
+  int first_rank_;
   std::vector<int> running_;
   std::vector<Failure> failures_;
   int interrupt_ = 0;
@@ -246,16 +210,21 @@ int launch(int ranks, const std::vector<std::string>& command) {
   if (ranks < 1 || ranks > max_launched_ranks) {
     throw InvalidArgument(fmt::format("a job has 1 to {} ranks, not {}", max_launched_ranks, ranks));
   }
+  return launch(job_on_this_host(ranks), command);
+}
+
+int launch(const Share& share, const std::vector<std::string>& command) {
   if (command.empty()) throw InvalidArgument("there is no command for the ranks to run");
 
   const SignalQueue signals;
   std::optional<Sessions> sessions(std::in_place, signals.original_mask());
-  Variables variables = job_variables(ranks);
-  for (int rank = 0; rank < ranks; ++rank) {
-    variables["RANK"] = variables["LOCAL_RANK"] = std::to_string(rank);
+  Variables variables = share.variables;
+  for (int local_rank = 0; local_rank < share.ranks; ++local_rank) {
+    variables["RANK"] = std::to_string(share.first_rank + local_rank);
+    variables["LOCAL_RANK"] = std::to_string(local_rank);
     sessions->start(command, variables);
   }
-  Supervisor supervisor(*sessions, signals);
+  Supervisor supervisor(*sessions, signals, share.first_rank);
   supervisor.run();
   sessions.reset();
 

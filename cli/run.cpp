@@ -3,12 +3,14 @@
 
 #include <charconv>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "launcher.hpp"
+#include "launcher_job.hpp"
 #include "peerloom/error.hpp"
 
 namespace peerloom::cli {
@@ -18,18 +20,33 @@ constexpr const char* usage = "peerloom run -n N -- COMMAND...";
 
 struct Arguments {
   std::string ranks;
+  std::string hosts;
+  std::string host_rank;
+  std::string master;
   std::string program;
 };
 
-int parse_ranks(const std::string& text) {
-  int ranks = 0;
+int parse_number(std::string_view what, const std::string& text, int least, int most) {
+  int number = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, ranks);
-  if (error != std::errc() || stop != end || ranks < 1 || ranks > max_launched_ranks) {
-    throw InvalidArgument(
-        fmt::format("-n takes a number of ranks from 1 to {}, not {}", max_launched_ranks, quote(text)));
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc() || stop != end || number < least || number > most) {
+    throw InvalidArgument(fmt::format("{} from {} to {}, not {}", what, least, most, quote(text)));
   }
-  return ranks;
+  return number;
+}
+
+std::optional<Hosts> parse_hosts(const CLI::App& run, const Arguments& arguments) {
+  if (run.count("--hosts") + run.count("--host-rank") + run.count("--master") == 0) return std::nullopt;
+  for (const char* option : {"--hosts", "--host-rank", "--master"}) {
+    if (run.count(option) != 0) continue;
+    throw InvalidArgument(fmt::format(
+        "{} is missing; use: peerloom run --hosts H --host-rank I --master ADDRESS:PORT -n N -- COMMAND...",
+        option));
+  }
+  const int count = parse_number("--hosts takes a number of hosts", arguments.hosts, 1, max_launched_ranks);
+  return Hosts{count, parse_number("--host-rank takes a number", arguments.host_rank, 0, count - 1),
+               group::HostAndPort::parse("--master", arguments.master)};
 }
 
 int run_ranks(const CLI::App& run, const Arguments& arguments) {
@@ -40,10 +57,12 @@ int run_ranks(const CLI::App& run, const Arguments& arguments) {
     throw InvalidArgument(fmt::format("run does not take {}; use: {}", quote(command[0]), usage));
   }
   if (run.count("-n") == 0) throw InvalidArgument(fmt::format("-n is missing; use: {}", usage));
-  const int ranks = parse_ranks(arguments.ranks);
+  const int ranks = parse_number("-n takes a number of ranks", arguments.ranks, 1, max_launched_ranks);
+  const std::optional<Hosts> hosts = parse_hosts(run, arguments);
   if (run.count("COMMAND") == 0) throw InvalidArgument(fmt::format("the command is missing; use: {}", usage));
   command.insert(command.begin(), arguments.program);
-  return launch(ranks, command);
+  return launch(hosts && hosts->count > 1 ? job_across_hosts(ranks, *hosts) : job_on_this_host(ranks),
+                command);
 }
 
 }  // namespace
@@ -51,8 +70,14 @@ int run_ranks(const CLI::App& run, const Arguments& arguments) {
 void add_run(CLI::App& app, int& exit_code) {
   CLI::App* run = app.add_subcommand("run", "Start the ranks of a job on this host");
   const auto arguments = std::make_shared<Arguments>();
-  run->add_option("-n,--ranks", arguments->ranks, fmt::format("How many ranks, 1 to {}", max_launched_ranks))
+  run->add_option("-n,--ranks", arguments->ranks,
+                  fmt::format("How many ranks on this host, 1 to {}", max_launched_ranks))
       ->type_name("N");
+  run->add_option("--hosts", arguments->hosts, "How many hosts the job spans; each needs PEERLOOM_SECRET")
+      ->type_name("H");
+  run->add_option("--host-rank", arguments->host_rank, "Which of them this is, from 0")->type_name("I");
+  run->add_option("--master", arguments->master, "An address of host 0, and a port that is free there")
+      ->type_name("ADDRESS:PORT");
   // The program's arguments are left unparsed: in a list, CLI11 would split one that is in square brackets.
   run->add_option("COMMAND", arguments->program, "What each rank runs, with its arguments, after --")
       ->type_name("...");

@@ -25,6 +25,7 @@ CLI_MAY_USE = (
     "src/plan/show/",
     "src/plan/limits.hpp",
     "src/tune/",
+    "src/group/hosts/",
     "src/algorithms/catalog.hpp",
     "src/backend/device.hpp",
     "src/kernel/disk_cache.hpp",

@@ -12,7 +12,11 @@ namespace peerloom {
 struct PEERLOOM_API Id {
   std::array<std::byte, 128> bytes{};
 
+  /// For a group on this host. Its ranks listen on no network address.
   static Id create();
+  /// For a group that may span hosts. Call it on rank 0's host: the id holds that host's addresses, and a
+  /// port on which rank 0 listens during start-up.
+  static Id create_for_hosts();
 };
 
 }  // namespace peerloom

@@ -2,47 +2,36 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "api/calls.hpp"
 #include "api/state.hpp"
-#include "group/environment.hpp"
-#include "group/id.hpp"
+#include "group/invitation.hpp"
 #include "ops/one_sided.hpp"
-#include "peerloom/store.hpp"
 
 namespace peerloom {
+namespace {
+
+std::unique_ptr<ops::Engine> join(const group::Invitation& invitation, const Settings& settings) {
+  return std::make_unique<ops::Engine>(invitation.id, invitation.position, settings);
+}
+
+}  // namespace
 
 Group::Group(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Group Group::from_environment(const Options& options) {
-  Settings settings = resolve(options);
-  const group::Launch launch = group::read_launch();
-  const group::Position position{.rank = launch.rank, .size = launch.size, .local_rank = launch.local_rank};
-  position.check();
-  auto engine = std::make_unique<ops::Engine>(group::id_of_job(launch.job), position, std::move(settings));
-  return Group(std::make_unique<State>(std::move(engine)));
+  const Settings settings = resolve(options);
+  return Group(std::make_unique<State>(join(group::Invitation::from_environment(settings), settings)));
 }
 
 Group Group::from_id(const Id& id, int rank, int size, const Options& options) {
-  const group::Position position{.rank = rank, .size = size};
-  position.check();
-  return Group(std::make_unique<State>(std::make_unique<ops::Engine>(id, position, resolve(options))));
+  const Settings settings = resolve(options);
+  return Group(std::make_unique<State>(join(group::Invitation::from_id(id, rank, size, settings), settings)));
 }
 
 Group Group::from_store(Store& store, int rank, int size, const Options& options) {
-  const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(resolve(options).timeout);
-  group::Position{.rank = rank, .size = size}.check();
-  Id id = Id::create();
-  const std::string text =
-      store.broadcast(rank, size, std::string(reinterpret_cast<const char*>(&id), sizeof id), timeout);
-  if (text.size() != sizeof id) {
-    throw InvalidArgument(
-        fmt::format("the store returned {} bytes for a value of {}: it must keep any bytes, zeros too",
-                    text.size(), sizeof id));
-  }
-  std::memcpy(id.bytes.data(), text.data(), sizeof id);
-  return from_id(id, rank, size, options);
+  const Settings settings = resolve(options);
+  return Group(
+      std::make_unique<State>(join(group::Invitation::from_store(store, rank, size, settings), settings)));
 }
 
 Group::Group(Group&& other) noexcept = default;

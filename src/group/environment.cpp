@@ -106,17 +106,13 @@ class Reader {
     launch.launcher = launcher_;
     launch.size = number(size, 1);
     launch.rank = number(rank, 0, launch.size - 1);
-    if (is_set(local_size) && number(local_size, 1, launch.size) < launch.size) {
-      refuse_hosts(fmt::format("{} is {} and {} is {}", size, launch.size, local_size, variable(local_size)));
+    if (!is_set(local_size)) {
+      launch.hosts = Launch::Hosts::unknown;
+    } else if (number(local_size, 1, launch.size) < launch.size) {
+      launch.hosts = Launch::Hosts::several;
     }
-    launch.local_rank = is_set(local_rank) ? number(local_rank, 0, launch.size - 1) : launch.rank;
+    if (is_set(local_rank)) launch.local_rank = number(local_rank, 0, launch.size - 1);
     return launch;
-  }
-
-  [[noreturn]] void refuse_hosts(std::string_view evidence) const {
-    throw InvalidArgument(fmt::format(
-        "this job, started by {}, spans several hosts ({}), but all ranks of a group must be on one host",
-        launcher_, evidence));
   }
 
  private:
@@ -131,7 +127,9 @@ Launch read_torch_style(const Reader& reader) {
     launch.job = job_of_one();
   } else {
     const std::string_view address = reader.text("MASTER_ADDR");
-    launch.job = fmt::format("master {} {}", address, reader.number("MASTER_PORT", 1, 65535));
+    launch.master = {std::string(address),
+                     static_cast<std::uint16_t>(reader.number("MASTER_PORT", 1, 65535))};
+    launch.job = fmt::format("master {} {}", address, launch.master->port);
   }
   return launch;
 }
@@ -157,6 +155,7 @@ Launch read_open_mpi(const Reader& reader) {
   // holds its port, which differs even between containers whose process numbers are the same.
   launch.job = fmt::format("pmix {} {} {}", reader.text("PMIX_NAMESPACE"), variable("PMIX_SERVER_URI2"),
                            variable("OMPI_MCA_orte_precondition_transports"));
+  launch.pmix = true;
   return launch;
 }
 
@@ -175,13 +174,12 @@ Launch read_hydra(const Reader& reader) {
 }
 
 Launch read_srun(const Reader& reader) {
-  if (const int hosts = reader.number("SLURM_STEP_NUM_NODES", 1); hosts > 1) {
-    reader.refuse_hosts(fmt::format("SLURM_STEP_NUM_NODES is {}", hosts));
-  }
   Launch launch =
       reader.place("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS");
   launch.job = fmt::format("slurm {} {} {}", reader.text("SLURM_JOB_ID"), variable("SLURM_STEP_ID"),
                            variable("SLURM_RESTART_COUNT"));
+  if (reader.number("SLURM_STEP_NUM_NODES", 1) > 1) launch.hosts = Launch::Hosts::several;
+  launch.pmix = is_set("PMIX_RANK");
   return launch;
 }
 

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "group/hosts/address.hpp"
 #include "peerloom/id.hpp"
 
 namespace peerloom::group {
@@ -18,10 +20,18 @@ struct Credentials {
   /// Anyone on the host can see this, in the name of a socket.
   std::array<std::uint64_t, 2> name{};
   Secret secret{};
-  std::array<std::uint64_t, 8> unused{};
+  /// Stands for the host that made the id. 0 if that is not known.
+  std::uint64_t origin = 0;
+  /// Where rank 0 listens, in an id for several hosts: each address is its length, 4 or 16, and its bytes.
+  std::uint16_t port = 0;
+  std::array<std::uint8_t, 54> addresses{};
 
   /// Throws `InvalidArgument` if `Id::create` did not make the id.
   static Credentials of(const Id& id);
+
+  bool made_elsewhere() const;
+  /// None in an id for one host.
+  std::vector<Endpoint> endpoints() const;
 };
 
 /// The id on which all ranks of a launcher's job arrive without talking.

@@ -7,7 +7,7 @@
 
 #include "base/names.hpp"
 #include "base/text.hpp"
-#include "group/split.hpp"
+#include "group/invitation.hpp"
 #include "ops/arguments.hpp"
 #include "ops/collectives.hpp"
 #include "ops/limits.hpp"
@@ -100,7 +100,7 @@ void Engine::finish() noexcept {
 }
 
 std::unique_ptr<Engine> Engine::split(int color, int key) {
-  const std::optional<group::Subgroup> subgroup = group::split(member_, color, key);
+  const auto subgroup = group::Invitation::split(member_, color, key);
   return subgroup ? std::make_unique<Engine>(subgroup->id, subgroup->position, settings_) : nullptr;
 }
 

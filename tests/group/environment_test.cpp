@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "group/invitation.hpp"
 #include "peerloom/error.hpp"
 
 // Real launchers, and nesting that shows only in the tree of processes, are in
@@ -66,8 +67,8 @@ std::string refusal_of(const Variables& variables) {
   return "accepted";
 }
 
-auto is_launch(const std::string& launcher, int rank, int size, int local_rank) {
-  return FieldsAre(launcher, rank, size, local_rank, Not(IsEmpty()));
+auto is_launch(const std::string& launcher, int rank, int size, std::optional<int> local_rank) {
+  return FieldsAre(launcher, rank, size, local_rank, Not(IsEmpty()), testing::_, testing::_, testing::_);
 }
 
 const Variables by_hand{
@@ -92,8 +93,8 @@ const Variables srun = with(sbatch, {{"SLURM_STEP_ID", "0"},
                                      {"SLURM_LOCALID", "5"}});
 
 TEST(ReadLaunch, WithNoLauncherIsAJobOfOne) {
-  EXPECT_THAT(launch_of({}), is_launch("", 0, 1, 0));
-  EXPECT_THAT(launch_of({{"RANK", ""}, {"WORLD_SIZE", ""}}), is_launch("", 0, 1, 0));
+  EXPECT_THAT(launch_of({}), is_launch("", 0, 1, {}));
+  EXPECT_THAT(launch_of({{"RANK", ""}, {"WORLD_SIZE", ""}}), is_launch("", 0, 1, {}));
 }
 
 TEST(ReadLaunch, KnowsEachLauncher) {
@@ -105,15 +106,15 @@ TEST(ReadLaunch, KnowsEachLauncher) {
 }
 
 TEST(ReadLaunch, TakesVariablesSetByHand) {
-  EXPECT_THAT(launch_of(by_hand), is_launch("hand", 2, 4, 2));
+  EXPECT_THAT(launch_of(by_hand), is_launch("hand", 2, 4, {}));
   EXPECT_THAT(launch_of(with(by_hand, {{"LOCAL_RANK", "0"}})), is_launch("hand", 2, 4, 0));
-  EXPECT_THAT(launch_of({{"RANK", "0"}, {"WORLD_SIZE", "1"}}), is_launch("hand", 0, 1, 0));
+  EXPECT_THAT(launch_of({{"RANK", "0"}, {"WORLD_SIZE", "1"}}), is_launch("hand", 0, 1, {}));
 }
 
 TEST(ReadLaunch, ASlurmAllocationIsNotALaunch) {
-  EXPECT_THAT(launch_of(sbatch), is_launch("", 0, 1, 0));
+  EXPECT_THAT(launch_of(sbatch), is_launch("", 0, 1, {}));
   for (const char* reserved_step : {"4294967290", "-6", "-5"}) {
-    EXPECT_THAT(launch_of(with(srun, {{"SLURM_STEP_ID", reserved_step}})), is_launch("", 0, 1, 0));
+    EXPECT_THAT(launch_of(with(srun, {{"SLURM_STEP_ID", reserved_step}})), is_launch("", 0, 1, {}));
   }
 }
 
@@ -157,15 +158,39 @@ TEST(ReadLaunch, TheUsualInnerLauncherWins) {
   EXPECT_THAT(launch_of(with(srun, {{"WORLD_SIZE", "6"}})), is_launch("srun", 5, 6, 5));
 }
 
-TEST(ReadLaunch, RefusesSeveralHosts) {
-  const auto refuses = [](const Variables& job, const std::string& name, const std::string& value) {
-    EXPECT_THAT(refusal_of(with(job, {{name, value}})), AllOf(HasSubstr("several hosts"), HasSubstr(name)));
+TEST(ReadLaunch, KnowsWhetherAJobSpansHosts) {
+  const auto spans = [](const Variables& job, const std::string& name, const std::string& value) {
+    EXPECT_EQ(launch_of(job).hosts, Launch::Hosts::one);
+    EXPECT_EQ(launch_of(with(job, {{name, value}})).hosts, Launch::Hosts::several);
   };
-  refuses(torchrun, "LOCAL_WORLD_SIZE", "2");
-  refuses(by_hand, "LOCAL_WORLD_SIZE", "1");
-  refuses(open_mpi, "OMPI_COMM_WORLD_LOCAL_SIZE", "2");
-  refuses(hydra, "MPI_LOCALNRANKS", "1");
-  refuses(srun, "SLURM_STEP_NUM_NODES", "2");
+  spans(torchrun, "LOCAL_WORLD_SIZE", "2");
+  spans(open_mpi, "OMPI_COMM_WORLD_LOCAL_SIZE", "2");
+  spans(srun, "SLURM_STEP_NUM_NODES", "2");
+  EXPECT_EQ(launch_of(by_hand).hosts, Launch::Hosts::unknown);
+}
+
+TEST(ReadLaunch, AJobAcrossHostsSaysWhatToSet) {
+  const auto advice = [](const Variables& variables) -> std::string {
+    const Environment environment(variables);
+    try {
+      Invitation::from_environment(resolve({}));
+    } catch (const InvalidArgument& error) {
+      return error.what();
+    }
+    return "accepted";
+  };
+  const Variables wide_torchrun = with(torchrun, {{"LOCAL_WORLD_SIZE", "2"}});
+  EXPECT_THAT(advice(wide_torchrun),
+              AllOf(HasSubstr("set PEERLOOM_SECRET"), Not(HasSubstr("PEERLOOM_STORE"))));
+  EXPECT_THAT(advice(with(by_hand, {{"PEERLOOM_STORE", "127.0.0.1:1"}})), HasSubstr("set PEERLOOM_SECRET"));
+  EXPECT_THAT(advice(with(srun, {{"SLURM_STEP_NUM_NODES", "2"}})),
+              AllOf(HasSubstr("PEERLOOM_STORE"), HasSubstr("PEERLOOM_SECRET"), HasSubstr("--mpi=pmix")));
+  EXPECT_THAT(advice(with(wide_torchrun, {{"PEERLOOM_SECRET", "s"}, {"PEERLOOM_STORE", "127.0.0.1"}})),
+              HasSubstr("PEERLOOM_STORE takes ADDRESS:PORT"));
+  EXPECT_THAT(advice(with(wide_torchrun, {{"PEERLOOM_POSE_HOSTS", "2"}})),
+              HasSubstr("for a job on one machine"));
+  // A secret in the user's profile does not take a job on one host to the network.
+  EXPECT_EQ(advice(with(by_hand, {{"PEERLOOM_SECRET", "s"}})), "accepted");
 }
 
 TEST(ReadLaunch, NamesAMissingVariable) {

@@ -6,10 +6,9 @@
 
 #include <csignal>
 #include <latch>
-#include <set>
 
 #include "group/hosts/pose.hpp"
-#include "group/split.hpp"
+#include "group/invitation.hpp"
 #include "group/wait.hpp"
 #include "ranks.hpp"
 
@@ -97,7 +96,7 @@ TEST(Hosts, ASubgroupKeepsItsRanksHosts) {
   const auto body = [](Member& member) {
     // Ranks 4, 3 and 0 across hosts, 1 and 2 within one, and 5 in none.
     const int color = std::array{0, 1, 1, 0, 0, -1}[member.rank()];
-    if (const std::optional<Subgroup> subgroup = split(member, color, -member.rank())) {
+    if (const auto subgroup = Invitation::split(member, color, -member.rank())) {
       Member part(subgroup->id, subgroup->position, member.settings());
       EXPECT_EQ(part.hosts(), (color == 0 ? std::vector{0, 0, 1} : std::vector{0, 0}));
       EXPECT_EQ(part.gather(meeting, member.rank()), (color == 0 ? std::vector{4, 3, 0} : std::vector{2, 1}));

@@ -9,6 +9,6 @@
 int main() {
   const peerloom::group::Launch launch = peerloom::group::read_launch();
   const std::string line = fmt::format("{}|{}|{}|{}|{}\n", launch.launcher, launch.rank, launch.size,
-                                       launch.local_rank, launch.job);
+                                       launch.local_rank.value_or(launch.rank), launch.job);
   std::fputs(line.c_str(), stdout);
 }

@@ -68,7 +68,7 @@ std::vector<Address> own_addresses() {
     const std::optional<Address> address = address_in(entry->ifa_addr);
     if (address && !address->is_loopback() && (entry->ifa_flags & IFF_UP) != 0) addresses.push_back(*address);
   }
-  if (addresses.empty()) throw Unavailable("this host has no network address by which others could reach it");
+  if (addresses.empty()) return {Address::loopback()};
   std::ranges::stable_partition(addresses, &Address::is_v4);
   return addresses;
 }

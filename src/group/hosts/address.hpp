@@ -27,7 +27,8 @@ struct Endpoint {
   std::string describe() const;
 };
 
-/// The addresses by which another host might reach this one, those of version 4 first.
+/// The addresses by which another host might reach this one, those of version 4 first. Loopback if there
+/// is no other.
 std::vector<Address> own_addresses();
 
 /// ADDRESS:PORT as a user writes it: a name, a version 4 address, or a version 6 address in brackets.

@@ -81,6 +81,13 @@ void set_option(const OwnSocket& socket, int level, int name, int value) {
     throw_errno("cannot set up a socket");
 }
 
+std::uint16_t port_of(const OwnSocket& socket) {
+  SocketAddress bound;
+  if (::getsockname(socket.get(), bound.get(), &bound.length) != 0)
+    throw_errno("cannot read a socket's port");
+  return ntohs(bound.storage.sin6_port);
+}
+
 }  // namespace
 
 OwnSocket OwnSocket::socket(int family) {
@@ -228,12 +235,7 @@ Listener::Listener(std::optional<Address> address, std::uint16_t port) {
   }
 }
 
-std::uint16_t Listener::port() const {
-  SocketAddress bound;
-  if (::getsockname(socket_.get(), bound.get(), &bound.length) != 0)
-    throw_errno("cannot read a socket's port");
-  return ntohs(bound.storage.sin6_port);
-}
+std::uint16_t Listener::port() const { return port_of(socket_); }
 
 std::optional<Connection> Listener::accept() const {
   OwnSocket socket = socket_.accept();
@@ -241,6 +243,14 @@ std::optional<Connection> Listener::accept() const {
   // Any other error is the caller's, who may be a stranger.
   if (errno == EMFILE || errno == ENFILE) throw_errno("cannot accept a rank");
   return std::nullopt;
+}
+
+std::uint16_t free_port() {
+  const OwnSocket probe = OwnSocket::socket(AF_INET);
+  const in_addr any{};
+  SocketAddress bound(Endpoint{Address::of_v4(&any), 0});
+  if (!probe || ::bind(probe.get(), bound.get(), bound.length) != 0) throw_errno("cannot find a free port");
+  return port_of(probe);
 }
 
 void await_any(std::span<pollfd> interests, std::chrono::milliseconds at_most) {

@@ -127,6 +127,9 @@ class Listener {
   OwnSocket socket_;
 };
 
+/// A port that nothing uses just now.
+std::uint16_t free_port();
+
 /// Returns when there is something to do for one of `interests`, or after `at_most`.
 void await_any(std::span<pollfd> interests, std::chrono::milliseconds at_most);
 
