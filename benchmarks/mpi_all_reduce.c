@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
   int rank;
   int size;
-  Line* lines;  // one for each rank, or null where ranks outnumber cores
+  Line* lines;  // one for each rank, or null where ranks outnumber cores or span hosts
   unsigned long meetings;
 } Job;
 
@@ -38,6 +38,15 @@ static int pin(int rank, int size) {
     return sched_setaffinity(0, sizeof own, &own) == 0;
   }
   return 0;
+}
+
+static int on_one_host(const Job* job) {
+  MPI_Comm host;
+  int ranks = 0;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  MPI_Comm_size(host, &ranks);
+  MPI_Comm_free(&host);
+  return ranks == job->size;
 }
 
 static Line* share_lines(const Job* job, MPI_Win* window) {
@@ -128,7 +137,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &job.size);
   MPI_Win window;
-  Line* lines = share_lines(&job, &window);
+  Line* lines = on_one_host(&job) ? share_lines(&job, &window) : NULL;
   int pinned = pin(job.rank, job.size);
   MPI_Allreduce(MPI_IN_PLACE, &pinned, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   if (pinned) job.lines = lines;
@@ -146,7 +155,7 @@ int main(int argc, char** argv) {
     print_row(&job, bytes, calls);
   }
   if (job.rank == 0) printf("]}\n");
-  MPI_Win_free(&window);
+  if (lines != NULL) MPI_Win_free(&window);
   MPI_Finalize();
   return 0;
 }

@@ -51,7 +51,7 @@ endfunction()
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(TRANSFORM folders REPLACE "/.*" "")
 list(REMOVE_DUPLICATES folders)
-list(REMOVE_ITEM folders fuzz support project)
+list(REMOVE_ITEM folders fuzz hosts support project)
 if(NOT TARGET peerloom_sycl)
   list(REMOVE_ITEM folders sycl)
   add_test(NAME sycl COMMAND sh -c "echo DPC++ is not installed; exit 77")
@@ -67,5 +67,12 @@ target_compile_definitions(plan_tests PRIVATE PEERLOOM_SOURCE_DIR="${PROJECT_SOU
 set_property(SOURCE kernel/saved_test.cpp PROPERTY
              COMPILE_DEFINITIONS PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+find_path(PEERLOOM_PMIX_HEADERS pmix.h PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include)
+if(PEERLOOM_PMIX_HEADERS)
+  set_source_files_properties(group/pmix_abi_test.cpp PROPERTIES COMPILE_DEFINITIONS PEERLOOM_HAVE_PMIX_HEADERS
+                              COMPILE_OPTIONS -isystem${PEERLOOM_PMIX_HEADERS})
+endif()
+
 add_subdirectory(fuzz)
 add_subdirectory(project)
+add_subdirectory(hosts)

@@ -1,0 +1,1 @@
+../tests/hosts/cluster.py
