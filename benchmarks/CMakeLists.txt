@@ -3,6 +3,13 @@
 add_executable(first_collective first_collective.cpp)
 target_link_libraries(first_collective PRIVATE peerloom::peerloom peerloom_warnings)
 
+add_executable(kernel_cache kernel_cache.cpp)
+target_link_libraries(kernel_cache PRIVATE peerloom::peerloom peerloom_warnings)
+
+add_executable(device_signal device_signal.cpp)
+target_link_libraries(device_signal PRIVATE peerloom::peerloom peerloom_warnings)
+target_compile_definitions(device_signal PRIVATE PEERLOOM_KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/device_signal.cu")
+
 add_executable(verify_speed verify.cpp)
 target_link_libraries(verify_speed PRIVATE peerloom_algorithms)
 
@@ -11,8 +18,6 @@ target_link_libraries(network_costs PRIVATE peerloom_algorithms)
 
 # Run by hand rather than as a CMake language, so that an nvcc which refuses the host compiler cannot stop the
 # library from configuring or building. Ask for it by name: cmake --build build --target cuda_floors
-find_program(PEERLOOM_NVCC nvcc HINTS ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
-             PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)
 if(PEERLOOM_NVCC)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_floors)
   add_custom_command(

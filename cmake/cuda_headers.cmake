@@ -10,3 +10,6 @@ if(PEERLOOM_CUDA_INCLUDE_DIR AND EXISTS ${PEERLOOM_CUDA_INCLUDE_DIR}/cuda.h)
   target_include_directories(peerloom_cuda_headers SYSTEM INTERFACE ${PEERLOOM_CUDA_INCLUDE_DIR})
   target_compile_definitions(peerloom_cuda_headers INTERFACE PEERLOOM_HAVE_CUDA_HEADERS)
 endif()
+
+find_program(PEERLOOM_NVCC nvcc HINTS ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
+             PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)

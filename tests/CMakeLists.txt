@@ -64,7 +64,7 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 target_compile_definitions(plan_tests PRIVATE PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_property(SOURCE kernel/saved_test.cpp PROPERTY
+set_property(SOURCE kernel/saved_test.cpp api/bundle_test.cpp api/device_api_test.cpp PROPERTY
              COMPILE_DEFINITIONS PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 find_path(PEERLOOM_PMIX_HEADERS pmix.h PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include)

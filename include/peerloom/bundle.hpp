@@ -8,6 +8,7 @@
 
 #include "peerloom/argument.hpp"
 #include "peerloom/device.hpp"
+#include "peerloom/device/peers.hpp"
 #include "peerloom/export.hpp"
 #include "peerloom/grid.hpp"
 #include "peerloom/options.hpp"

@@ -26,6 +26,9 @@ class Plan;
 class Store;
 struct Grid;
 struct Source;
+namespace device {
+struct Peers;
+}
 
 /// The optional part of a collective call.
 struct CallOptions {
@@ -184,6 +187,9 @@ class PEERLOOM_API Group {
   Bundle load(const Source& source);
   /// The same for a bundle that was saved, or built ahead of time.
   Bundle load(const Bundle& bundle);
+  /// The handle by which a kernel reaches a window of this group on every rank. It is not collective.
+  /// The first call for a window waits for the group's stream.
+  device::Peers peers(const Window& window);
   /// As `Kernel::launch` on this rank's device, and the group knows of it: `synchronize` and `close` wait for
   /// it, no load or release of memory overtakes it, and a wait that gives up in it is thrown as the group's
   /// failure.

@@ -2,6 +2,7 @@
 
 #include "api/bundles.hpp"
 #include "api/calls.hpp"
+#include "api/state.hpp"
 #include "execute/device/loading.hpp"
 #include "execute/device/station.hpp"
 #include "execute/executor.hpp"
@@ -33,6 +34,15 @@ Bundle load_with(const Group& group, Build<From> build, const From& from) {
 Bundle Group::load(const Source& source) { return load_with(*this, &kernel::Cache::build, source); }
 Bundle Group::load(const Bundle& bundle) {
   return load_with(*this, &kernel::Cache::load, Bundles::unwrap(bundle));
+}
+
+device::Peers Group::peers(const Window& window) {
+  return make(*this, [&](ops::Engine& engine) {
+    engine.member().check();
+    execute::Station* station = engine.executor().station();
+    if (station == nullptr) throw Unavailable("the cpu backend runs no kernels: use cuda or sycl");
+    return station->tables.handle(station->identity(), window.state_ ? window.state_->region : nullptr);
+  });
 }
 
 void Group::launch(const Kernel& kernel, const Grid& grid, const Arguments& arguments,

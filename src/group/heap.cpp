@@ -156,6 +156,11 @@ Location SymmetricHeap::find(const void* data, std::size_t bytes) const {
   return {};
 }
 
+bool SymmetricHeap::holds(const Region* region) const {
+  const std::scoped_lock lock(live_mutex_);
+  return std::ranges::any_of(live_, [&](const Entry& entry) { return entry.region.get() == region; });
+}
+
 bool SymmetricHeap::is_ambiguous(const void* data, std::size_t bytes, int peer) const {
   const std::scoped_lock lock(live_mutex_);
   std::optional<std::uint64_t> first;

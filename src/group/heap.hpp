@@ -53,6 +53,8 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
 
   /// Empty unless one region holds all of these bytes.
   Location find(const void* data, std::size_t bytes) const;
+  /// Whether it is one of this heap's, and has not been released.
+  bool holds(const Region* region) const;
   /// Whether these bytes lie in several regions that put them at different places of `peer`.
   bool is_ambiguous(const void* data, std::size_t bytes, int peer) const;
 

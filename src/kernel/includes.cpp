@@ -56,18 +56,21 @@ class Includes::Search {
     for (const Header& header : source.headers) given_.insert(header.name);
     for (const std::string& folder : source.include_folders) folders_.push_back(folder + "/");
     read_options(source.options);
-    queue(source.name, source.text);
-    for (const Header& header : source.headers) queue(header.name, header.text);
+    queue(source.name, false, source.text);
+    for (const Header& header : source.headers) queue(header.name, false, header.text);
   }
 
   void run() {
     for (; !due_.empty() && result_.complete_; due_.pop_front()) {
-      const auto& [folder, inclusion] = due_.front();
+      const auto& [folder, on_disk, inclusion] = due_.front();
       if (inclusion.name.empty() || result_.places_.size() > most_places) {
         result_.complete_ = false;
       } else if (inclusion.name.starts_with('/')) {
         visit(inclusion.name);
-      } else if (!given_.contains(inclusion.name)) {
+      } else if (given_.contains(inclusion.name)) {
+        // For clang, a file's neighbour comes before a given header.
+        if (inclusion.quoted && on_disk) visit(folder + inclusion.name);
+      } else {
         if (inclusion.quoted) visit(folder + inclusion.name);
         for (const std::string& other : folders_) visit(other + inclusion.name);
       }
@@ -75,6 +78,13 @@ class Includes::Search {
   }
 
  private:
+  /// An inclusion, and where the text that has it is.
+  struct Due {
+    std::string folder;
+    bool on_disk;
+    Inclusion inclusion;
+  };
+
   void read_options(const std::vector<std::string>& options) {
     for (std::size_t index = 0; index < options.size(); ++index) {
       if (value_of(options, index, opaque_options)) {
@@ -82,13 +92,14 @@ class Includes::Search {
       } else if (const auto folder = value_of(options, index, folder_options)) {
         folders_.push_back(*folder + "/");
       } else if (const auto file = value_of(options, index, file_options)) {
-        due_.push_back({"", {*file, true}});
+        due_.push_back({"", true, {*file, true}});
       }
     }
   }
 
-  void queue(const std::string& path, std::string_view text) {
-    for (Inclusion& inclusion : inclusions_in(text)) due_.emplace_back(folder_of(path), std::move(inclusion));
+  void queue(const std::string& path, bool on_disk, std::string_view text) {
+    for (Inclusion& inclusion : inclusions_in(text))
+      due_.push_back({folder_of(path), on_disk, std::move(inclusion)});
   }
 
   void visit(const std::string& path) {
@@ -106,7 +117,7 @@ class Includes::Search {
     const auto age =
         std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(place.stamp.back());
     if (age < std::chrono::seconds(3)) place.contents = contents;
-    if (is_first_sight(path, place.stamp)) queue(path, *text);
+    if (is_first_sight(path, place.stamp)) queue(path, true, *text);
   }
 
   /// By way of "../" a file has endless paths. Its neighbours depend only on the folder that it is found in.
@@ -119,8 +130,7 @@ class Includes::Search {
   Includes& result_;
   std::set<std::string_view> given_;
   std::vector<std::string> folders_;
-  /// Each with the folder of the file that names it.
-  std::deque<std::pair<std::string, Inclusion>> due_;
+  std::deque<Due> due_;
   std::set<std::string> paths_;
   std::set<std::pair<Stamp, ino_t>> files_;
 };

@@ -32,6 +32,10 @@ foreach(launcher peerloom open_mpi mpich)
   peerloom_add_script_test(launchers.${launcher} project/launchers_test.py ${launcher})
 endforeach()
 peerloom_add_script_test(project.package project/package_test.py)
+peerloom_add_script_test(compilers.nvcc project/compilers_test.py nvcc ${PEERLOOM_NVCC})
+if(TARGET peerloom_sycl)
+  peerloom_add_script_test(compilers.icpx project/compilers_test.py icpx ${PEERLOOM_ICPX})
+endif()
 peerloom_add_script_test(project.scripts project/scripts_test.py)
 
 # CTest sees one result for each executable, so the cases that those skipped are listed after its summary.

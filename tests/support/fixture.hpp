@@ -31,6 +31,8 @@ inline constexpr Mode cpu_threads{Backend::cpu, false};
 inline constexpr Mode cpu_processes{Backend::cpu, true};
 inline constexpr Mode cuda_threads{Backend::cuda, false};
 inline constexpr Mode cuda_processes{Backend::cuda, true};
+inline constexpr Mode sycl_threads{Backend::sycl, false};
+inline constexpr Mode sycl_processes{Backend::sycl, true};
 
 /// Processes take a second each to start on a GPU, and then take turns on it, so most tests leave them out.
 inline constexpr std::array usual_modes{cpu_threads, cpu_processes, cuda_threads};

@@ -261,7 +261,8 @@ DataType kernel_type(const Plan& plan, DataType type) {
   }
 }
 
-constexpr const char* frame = R"(#include "peerloom/device/detail/worker.hpp"
+constexpr const char* frame = R"(#include "peerloom/device/kernel.hpp"
+#include "peerloom/device/detail/worker.hpp"
 
 using namespace peerloom::device;
 

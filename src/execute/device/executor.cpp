@@ -13,16 +13,6 @@
 namespace peerloom::execute {
 namespace {
 
-/// The outcomes of a comparison that meet the condition.
-device::u32 accepted_by(Compare compare) {
-  const Condition against_one{.compare = compare, .value = 1};
-  device::u32 outcomes = 0;
-  if (against_one.holds_for(0)) outcomes |= device::Transfer::less;
-  if (against_one.holds_for(1)) outcomes |= device::Transfer::equal;
-  if (against_one.holds_for(2)) outcomes |= device::Transfer::greater;
-  return outcomes;
-}
-
 device::u64* word_at(const std::uint64_t* word) {
   return reinterpret_cast<device::u64*>(const_cast<std::uint64_t*>(word));
 }
@@ -90,7 +80,6 @@ class DeviceExecutor final : public Executor {
     parameter.word = word_at(condition.word);
     parameter.value = condition.value;
     parameter.action = device::Transfer::wait;
-    parameter.accepted = accepted_by(condition.compare);
     parameter.compare = static_cast<device::u32>(condition.compare);
     station_.enqueue(given, Lane::Order::stream, [&](Stream stream, bool /*captured*/) {
       launch(parameter, {1, device::warp_threads}, stream);

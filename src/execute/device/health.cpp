@@ -6,6 +6,7 @@
 #include <chrono>
 #include <vector>
 
+#include "execute/device/kernel_faults.hpp"
 #include "group/diagnosis.hpp"
 
 namespace peerloom::execute {
@@ -46,6 +47,11 @@ Failure explain(const group::Member& member, const Fault& fault) {
     case Fault::left: return left_early(member, describe(call), fault.peer);
     case Fault::signal_timeout: return signal_timed_out(member, signal);
     case Fault::signal_abandoned: return signal_abandoned(member, signal);
+    case Fault::wait_timeout:
+    case Fault::wait_abandoned:
+    case Fault::outside_window:
+    case Fault::no_barrier:
+    case Fault::no_tag: return explain_kernel_fault(member, fault);
     case Fault::overlap:
     case Fault::none: break;
   }

@@ -36,7 +36,9 @@ Station::Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accel
       blocks(static_cast<std::size_t>(std::min(rank.settings().max_blocks.value_or(1), device::most_blocks))),
       health(rank, gpu),
       lane(gpu, own_stream),
-      arena(heap.allocate_private(device::arena::scratch + 2 * scratch_bytes)) {}
+      arena(heap.allocate_private(device::arena::scratch + 2 * scratch_bytes +
+                                  WindowTables::bytes_for(rank.size()))),
+      tables(gpu, own_stream, heap, lane, *arena) {}
 
 device::Identity Station::identity() const {
   return {reinterpret_cast<char*>(arena->local), health.mailbox(), member.rank(), member.size()};

@@ -4,6 +4,7 @@
 
 #include "execute/device/health.hpp"
 #include "execute/device/lane.hpp"
+#include "execute/device/window_tables.hpp"
 #include "group/heap.hpp"
 
 namespace peerloom::execute {
@@ -41,6 +42,7 @@ struct Station {
   DeviceHealth health;
   Lane lane;
   std::shared_ptr<const group::Region> arena;
+  WindowTables tables;
 };
 
 }  // namespace peerloom::execute

@@ -7,6 +7,7 @@
 
 /// Two blocks fit on a multiprocessor, so that two groups can share one.
 #define PEERLOOM_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 2)
+#define PEERLOOM_ENTRY __global__
 #define PEERLOOM_PARAMETER const __grid_constant__
 #define PEERLOOM_INLINE __device__ __forceinline__
 #define PEERLOOM_COLD inline __device__ __noinline__
@@ -26,6 +27,12 @@ PEERLOOM_INLINE u32 thread_count() { return blockDim.x; }
 PEERLOOM_INLINE u32 block_index() { return blockIdx.x; }
 PEERLOOM_INLINE u32 block_count() { return gridDim.x; }
 
+PEERLOOM_INLINE u32 along(int axis, dim3 all) { return axis == 0 ? all.x : axis == 1 ? all.y : all.z; }
+PEERLOOM_INLINE u32 thread_index(int axis) { return along(axis, threadIdx); }
+PEERLOOM_INLINE u32 thread_count(int axis) { return along(axis, blockDim); }
+PEERLOOM_INLINE u32 block_index(int axis) { return along(axis, blockIdx); }
+PEERLOOM_INLINE u32 block_count(int axis) { return along(axis, gridDim); }
+
 PEERLOOM_INLINE void block_barrier() { __syncthreads(); }
 /// A barrier that also says whether `mine` is true in any thread.
 PEERLOOM_INLINE bool block_any(bool mine) { return __syncthreads_or(mine) != 0; }
@@ -35,6 +42,22 @@ template <class T, int Count>
 PEERLOOM_INLINE T* block_storage() {
   __shared__ T storage[Count];
   return storage;
+}
+
+/// What the launch has asked for, aligned to 16 bytes.
+template <class T>
+PEERLOOM_INLINE T* dynamic_storage() {
+  extern __shared__ Vector peerloom_dynamic_storage[];
+  return reinterpret_cast<T*>(peerloom_dynamic_storage);
+}
+
+/// Neither shared memory nor a thread's own, and so fit for `load` and `store`.
+PEERLOOM_INLINE bool is_global(const void* at) { return __isGlobal(at) != 0; }
+
+/// From a table that no kernel writes.
+template <class T>
+PEERLOOM_INLINE T* load_constant(T* const* at) {
+  return reinterpret_cast<T*>(__ldg(reinterpret_cast<const u64*>(at)));
 }
 
 /// About half a millisecond: a look at the mailbox crosses the bus to the host.
@@ -56,6 +79,12 @@ PEERLOOM_INLINE u64 load_relaxed(const u64* at) {
   return value;
 }
 
+PEERLOOM_INLINE u32 load_relaxed(const u32* at) {
+  u32 value;
+  asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+  return value;
+}
+
 PEERLOOM_INLINE u64 load_acquire(const u64* at) {
   u64 value;
   asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
@@ -72,6 +101,16 @@ PEERLOOM_INLINE void store_release(u64* at, u64 value) {
 
 PEERLOOM_INLINE void add_release(u64* at, u64 value) {
   asm volatile("red.release.sys.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
+// Relaxed, for a `u32` or a `u64`. Both return the old value.
+template <class Bits>
+PEERLOOM_INLINE Bits system_add(Bits* at, Bits value) {
+  return atomicAdd_system(at, value);
+}
+template <class Bits>
+PEERLOOM_INLINE Bits system_compare_exchange(Bits* at, Bits expected, Bits desired) {
+  return atomicCAS_system(at, expected, desired);
 }
 
 // For words that only this rank's own kernels touch.

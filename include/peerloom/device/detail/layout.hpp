@@ -59,7 +59,15 @@ struct Fault {
     overlap,
     signal_timeout,
     signal_abandoned,
+    /// The rest are the device API's. For these two, `call` has a `Place`, and the barrier or the tag.
+    wait_timeout,
+    wait_abandoned,
+    /// `call` has the offset and the bytes, and `peers_call` the window's bytes.
+    outside_window,
+    no_barrier,
+    no_tag,
   };
+  enum Place : u32 { in_barrier, in_packets, in_wait_until };
 
   Kind kind;
   int peer;
@@ -130,8 +138,6 @@ struct Transfer {
   static constexpr u64 piece = 64 << 10;
 
   enum Action : u32 { none, set, add, wait };
-  /// The outcomes of comparing the word with the value, one bit each.
-  enum Outcome : u32 { less = 1, equal = 2, greater = 4 };
 
   Identity self;
   char* to;
@@ -140,8 +146,7 @@ struct Transfer {
   u64* word;
   u64 value;
   Action action;
-  /// The outcomes that end a wait, and the `Compare` that stands for them, for a fault's message.
-  u32 accepted;
+  /// For a wait: a `Compare`.
   u32 compare;
 };
 

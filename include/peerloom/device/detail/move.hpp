@@ -110,10 +110,10 @@ PEERLOOM_INLINE void move_plain(const Move<S, D>& move, Share share) {
   }
 }
 
-/// Copies bytes of any type with the whole block.
-PEERLOOM_INLINE void copy_bytes(char* to, char* from, u32 bytes) {
+/// Copies bytes of any type with the whole block, or with those who share them.
+PEERLOOM_INLINE void copy_bytes(char* to, char* from, u32 bytes,
+                                Share share = {thread_index(), thread_count()}) {
   const Move<1, 1> move{{{from}}, {{to}}, bytes};
-  const Share share{thread_index(), thread_count()};
   if ((low_bits(from) | low_bits(to) | bytes) % sizeof(u32) == 0) {
     move_plain<Action<uint32, Op::copy>>(move, share);
   } else {

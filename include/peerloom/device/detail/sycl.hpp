@@ -23,6 +23,7 @@
 // A user's icpx also compiles this for the host, which has no built-ins and never runs it.
 #ifdef __SYCL_DEVICE_ONLY__
 #define PEERLOOM_KERNEL(threads) extern "C" PEERLOOM_SYCL_KERNEL
+#define PEERLOOM_ENTRY PEERLOOM_SYCL_KERNEL
 #define PEERLOOM_ON_DEVICE(...) __VA_ARGS__
 #define PEERLOOM_GLOBAL __attribute__((opencl_global))
 #define PEERLOOM_PER_BLOCK [[__sycl_detail__::wg_scope]]
@@ -31,8 +32,11 @@ __attribute__((sycl_device)) unsigned long __spirv_BuiltInLocalInvocationId(int)
 __attribute__((sycl_device)) unsigned long __spirv_BuiltInWorkgroupSize(int);
 __attribute__((sycl_device)) unsigned long __spirv_BuiltInWorkgroupId(int);
 __attribute__((sycl_device)) unsigned long __spirv_BuiltInNumWorkgroups(int);
+extern "C" __attribute__((sycl_device)) __attribute__((opencl_local)) unsigned char*
+__sycl_dynamicLocalMemoryPlaceholder();
 #else
 #define PEERLOOM_KERNEL(threads) extern "C"
+#define PEERLOOM_ENTRY
 #define PEERLOOM_ON_DEVICE(...) __builtin_trap()
 #define PEERLOOM_GLOBAL
 #define PEERLOOM_PER_BLOCK
@@ -47,11 +51,14 @@ namespace spirv {
 enum Scope : int { system = 0, device = 1, block = 2 };
 /// An order, and the memory that it applies to: global and local.
 enum Semantics : int { relaxed = 0, acquire = 0x302, release = 0x304, acquire_release = 0x308 };
+inline constexpr int global_storage = 5;
 
 /// A C-style cast is the only one that changes an address space.
 PEERLOOM_INLINE PEERLOOM_GLOBAL unsigned long* word(const u64* at) {
   return (PEERLOOM_GLOBAL unsigned long*)at;
 }
+
+PEERLOOM_INLINE PEERLOOM_GLOBAL u32* word(const u32* at) { return (PEERLOOM_GLOBAL u32*)at; }
 
 template <class T, int Count>
 struct PEERLOOM_PER_BLOCK BlockStorage {
@@ -89,6 +96,27 @@ PEERLOOM_INLINE bool block_any(bool mine) {
 PEERLOOM_INLINE u32 block_index() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupId(0)); }
 PEERLOOM_INLINE u32 block_count() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInNumWorkgroups(0)); }
 
+PEERLOOM_INLINE u32 thread_index(int axis) {
+  PEERLOOM_ON_DEVICE(return __spirv_BuiltInLocalInvocationId(axis));
+}
+PEERLOOM_INLINE u32 thread_count(int axis) { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupSize(axis)); }
+PEERLOOM_INLINE u32 block_index(int axis) { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupId(axis)); }
+PEERLOOM_INLINE u32 block_count(int axis) { PEERLOOM_ON_DEVICE(return __spirv_BuiltInNumWorkgroups(axis)); }
+
+template <class T>
+PEERLOOM_INLINE T* dynamic_storage() {
+  PEERLOOM_ON_DEVICE(return (T*)__sycl_dynamicLocalMemoryPlaceholder());
+}
+
+PEERLOOM_INLINE bool is_global(const void* at) {
+  PEERLOOM_ON_DEVICE(return __spirv_GenericCastToPtrExplicit_ToGlobal(at, spirv::global_storage) != nullptr);
+}
+
+template <class T>
+PEERLOOM_INLINE T* load_constant(T* const* at) {
+  return *at;
+}
+
 template <class T, int Count>
 PEERLOOM_INLINE T* block_storage() {
   static spirv::BlockStorage<T, Count> storage;
@@ -100,6 +128,10 @@ PEERLOOM_INLINE void fence() {
 }
 
 PEERLOOM_INLINE u64 load_relaxed(const u64* at) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicLoad(spirv::word(at), spirv::system, spirv::relaxed));
+}
+
+PEERLOOM_INLINE u32 load_relaxed(const u32* at) {
   PEERLOOM_ON_DEVICE(return __spirv_AtomicLoad(spirv::word(at), spirv::system, spirv::relaxed));
 }
 
@@ -117,6 +149,17 @@ PEERLOOM_INLINE void store_release(u64* at, u64 value) {
 
 PEERLOOM_INLINE void add_release(u64* at, u64 value) {
   PEERLOOM_ON_DEVICE(__spirv_AtomicIAdd(spirv::word(at), spirv::system, spirv::release, value));
+}
+
+template <class Bits>
+PEERLOOM_INLINE Bits system_add(Bits* at, Bits value) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicIAdd(spirv::word(at), spirv::system, spirv::relaxed, value));
+}
+
+template <class Bits>
+PEERLOOM_INLINE Bits system_compare_exchange(Bits* at, Bits expected, Bits desired) {
+  PEERLOOM_ON_DEVICE(return __spirv_AtomicCompareExchange(spirv::word(at), spirv::system, spirv::relaxed,
+                                                          spirv::relaxed, desired, expected));
 }
 
 PEERLOOM_INLINE u64 fetch_or(u64* at, u64 bits) {

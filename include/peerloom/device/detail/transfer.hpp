@@ -2,7 +2,7 @@
 
 // The kernel behind put, get, signal and wait_signal.
 
-#include "peerloom/device/detail/wait.hpp"
+#include "peerloom/device/kernel.hpp"
 
 namespace peerloom::device {
 
@@ -14,30 +14,6 @@ PEERLOOM_INLINE void copy_bytes(const Transfer& transfer) {
   }
 }
 
-PEERLOOM_INLINE void wait_signal(const Transfer& transfer) {
-  const Identity& self = transfer.self;
-  const auto ready = [&] {
-    const u64 word = load_acquire(transfer.word);  // Pairs with the releases in `run_transfer`.
-    const u32 outcome = word < transfer.value    ? Transfer::less
-                        : word == transfer.value ? Transfer::equal
-                                                 : Transfer::greater;
-    return (outcome & transfer.accepted) != 0;
-  };
-  const bool came = await(self, ready, [&](u64 since) {
-    if (has_failed(self)) return true;
-    const u64 peers = ~0ULL >> (most_ranks - self.ranks) & ~(1ULL << self.rank);
-    const bool abandoned = peers != 0 && load_acquire(&self.mailbox->left) == peers && !ready();
-    if (!abandoned && !is_overdue(self, since)) return false;
-    report(self, {abandoned ? Fault::signal_abandoned : Fault::signal_timeout,
-                  -1,
-                  0,
-                  {transfer.compare, transfer.value},
-                  {}});
-    return true;
-  });
-  if (!came) stop_later_calls(self);
-}
-
 /// A launch that signals has one block.
 PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
   // What follows a wait that gave up must not pass its data on as good.
@@ -46,9 +22,11 @@ PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer tran
   copy_bytes(transfer);
   block_barrier();
   if (thread_index() != 0) return;
-  if (transfer.action == Transfer::set) store_release(transfer.word, transfer.value);
-  if (transfer.action == Transfer::add) add_release(transfer.word, transfer.value);
-  if (transfer.action == Transfer::wait) wait_signal(transfer);
+  if (transfer.action == Transfer::set) signal(transfer.word, Signal::set, transfer.value);
+  if (transfer.action == Transfer::add) signal(transfer.word, Signal::add, transfer.value);
+  if (transfer.action == Transfer::wait)
+    static_cast<void>(
+        wait_signal(transfer.self, transfer.word, static_cast<Compare>(transfer.compare), transfer.value));
 }
 
 }  // namespace peerloom::device

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "peerloom/device/detail/greetings.hpp"
+#include "peerloom/device/kernel.hpp"
 
 namespace peerloom::device {
 
@@ -119,7 +120,8 @@ class Worker {
     if (call_.given_up() || round_ + distance >= rounds_) return;
     for_own(flags, [&](Flag flag) {
       // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
-      store_release(flag_in(addresses_[flag.peer], flag.index), u64{call_.call()} << 32 | (round_ + 1));
+      device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set,
+                     u64{call_.call()} << 32 | (round_ + 1));
     });
   }
 
