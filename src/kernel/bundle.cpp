@@ -70,14 +70,15 @@ Entry Bundle::entry(std::string_view kernel, int device) const {
 std::string Bundle::to_bytes() const {
   const auto saved = codes();
   Writer writer;
-  writer.text(name_of(build->backend)).text(build->name).number(saved.size());
+  writer.text(name_of(build->backend)).text(build->name).text(build->release).number(saved.size());
   for (const std::shared_ptr<Code>& code : saved) writer.text(code->target()).binary(code->binary());
   return writer.seal(bundle_format);
 }
 
 Bundle Bundle::from_bytes(std::string_view bytes) {
   Reader reader(bytes, bundle_format);
-  Build read{parse<Backend>("its backend", reader.text()), std::string(reader.text())};
+  Build read{parse<Backend>("its backend", reader.text()), std::string(reader.text()),
+             std::string(reader.text())};
   read.codes.resize(reader.count("targets", most_targets));
   if (read.codes.empty()) throw InvalidArgument("it is malformed: it has no target");
   for (std::shared_ptr<Code>& code : read.codes) {

@@ -24,6 +24,8 @@ struct Build {
 
   Backend backend;
   std::string name;
+  /// The Peerloom whose layout of memory its kernels rely on. Empty if they use none of its headers.
+  std::string release;
   std::vector<std::shared_ptr<Code>> codes{};
   DeviceSet devices{};
   /// By the device's index.

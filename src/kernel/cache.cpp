@@ -50,6 +50,13 @@ const Digest& library_digest() {
   return digest;
 }
 
+std::string own_release() { return fmt::format("{} ({:.12})", PEERLOOM_VERSION, library_digest().hex()); }
+
+std::shared_ptr<Build> new_build(Backend backend, const Source& source, const Includes& includes) {
+  return std::make_shared<Build>(
+      Build{backend, source.name, includes.uses_device_headers() ? own_release() : ""});
+}
+
 void hold(Build& build, const std::shared_ptr<Code>& code) {
   if (std::ranges::find(build.codes, code) == build.codes.end()) build.codes.push_back(code);
 }
@@ -187,7 +194,7 @@ Bundle Cache::build(const Source& source, const DeviceSet& devices, const Settin
   if (auto found = find(source, devices)) return *std::move(found);
   const std::shared_ptr<Family> family = family_of(source);
   const DiskCache disk(settings);
-  const auto build = std::make_shared<Build>(Build{backend_, source.name});
+  const auto build = new_build(backend_, source, family->includes);
   Origin origin = Origin::memory;
   for (const int index : devices.indices()) {
     backend::Accelerator& device = open_(index);
@@ -206,7 +213,7 @@ Bundle Cache::build_for_targets(const Source& source, const std::vector<std::str
   check_targets(targets);
   const std::shared_ptr<Family> family = family_of(source);
   const DiskCache disk(settings);
-  const auto build = std::make_shared<Build>(Build{backend_, source.name});
+  const auto build = new_build(backend_, source, family->includes);
   Origin origin = Origin::memory;
   for (const std::string& target : targets) {
     const Compiled result = compiled(*family, source, target, disk);
@@ -223,8 +230,14 @@ Bundle Cache::load(const Bundle& bundle, const DeviceSet& devices, const Setting
                                       bundle.build->name, name_of(bundle.build->backend),
                                       devices.describe(backend_)));
   }
+  const std::string& release = bundle.build->release;
+  if (!release.empty() && release != own_release()) {
+    throw InvalidArgument(
+        fmt::format("the bundle of {} uses the device API of Peerloom {}, and this is {}: build it again",
+                    bundle.build->name, release, own_release()));
+  }
   const DiskCache disk(settings);
-  const auto build = std::make_shared<Build>(Build{backend_, bundle.build->name});
+  const auto build = std::make_shared<Build>(Build{backend_, bundle.build->name, release});
   for (const int index : devices.indices()) {
     backend::Accelerator& device = open_(index);
     place(*build, device, intern(best_for(device, bundle)), gate, disk);

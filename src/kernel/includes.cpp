@@ -63,6 +63,7 @@ class Includes::Search {
   void run() {
     for (; !due_.empty() && result_.complete_; due_.pop_front()) {
       const auto& [folder, on_disk, inclusion] = due_.front();
+      result_.uses_device_headers_ |= inclusion.name.find("peerloom/device/") != std::string::npos;
       if (inclusion.name.empty() || result_.places_.size() > most_places) {
         result_.complete_ = false;
       } else if (inclusion.name.starts_with('/')) {

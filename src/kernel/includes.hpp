@@ -21,6 +21,8 @@ class Includes {
 
   /// False if a macro or an option names a file in a way that cannot be followed. Nothing may be cached then.
   bool complete() const { return complete_; }
+  /// Whether it may include any of peerloom/device/.
+  bool uses_device_headers() const { return uses_device_headers_ || !complete_; }
   /// Of the files' paths and contents.
   const Digest& digest() const { return digest_; }
   /// Costs one `stat` a place.
@@ -42,6 +44,7 @@ class Includes {
   std::vector<Place> places_;
   Digest digest_;
   bool complete_ = true;
+  bool uses_device_headers_ = false;
 };
 
 }  // namespace peerloom::kernel

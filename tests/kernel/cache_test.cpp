@@ -76,6 +76,19 @@ TEST_F(Sets, BinariesBuiltAheadGoToTheDevicesThatCanRunThem) {
                   AllOf(HasSubstr("device 1 needs a binary for large"), HasSubstr("has small"))));
 }
 
+TEST_F(Sets, OnlyABundleThatUsesTheDeviceApiIsBoundToItsRelease) {
+  EXPECT_EQ(build().build->release, "");
+  source.text = "#include <peerloom/device/kernel.hpp>";
+  const Bundle saved = Bundle::from_bytes(build().to_bytes());
+  EXPECT_THAT(cache->load(saved, {1}, settings, open_gate).build->release, HasSubstr(PEERLOOM_VERSION));
+
+  Build older = *saved.build;
+  older.release = "0.0.1";
+  const Bundle stale{std::make_shared<Build>(older), {}, Origin::saved};
+  EXPECT_THAT([&] { cache->load(stale, {1}, settings, open_gate); },
+              ThrowsMessage<InvalidArgument>(HasSubstr("device API of Peerloom 0.0.1")));
+}
+
 TEST_F(Sets, ALoadWaitsAtTheGateAndAFailedOneIsNotCached) {
   int asked = 0;
   const Gate shut = [&](backend::Accelerator&, const std::function<void()>&) {

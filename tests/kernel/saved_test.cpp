@@ -58,7 +58,7 @@ TEST(Saved, ALaterVersionIsNamed) {
 }
 
 TEST(Saved, ARightChecksumDoesNotExcuseWrongFields) {
-  const auto head = [] { return Writer().text("cuda").text("name"); };
+  const auto head = [] { return Writer().text("cuda").text("name").text(""); };
   const auto binary = [&] { return head().number(1).text("sm_90").text("code").text(""); };
   EXPECT_THAT(fault_of(Writer().text("abacus").seal(version_1)), HasSubstr("abacus"));
   EXPECT_THAT(fault_of(head().number(0).seal(version_1)), HasSubstr("no target"));
