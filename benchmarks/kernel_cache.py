@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times the kernel cache: a hit in memory, a hit on disk in a new process, and a first collective.
 
 Each figure is the median of several new processes, with a cache folder of the benchmark's own.
@@ -52,7 +53,9 @@ def main() -> None:
     show("bundle, from disk in a new process", warm, 0, "ms", "target: under 10 ms")
     show("bundle, from memory", warm, 1, "us", "" if target else "target: under 1 us")
     for size in () if target else (1024, 16 << 20):
-        cold, warm = cold_and_warm([program, "call", options.backend, str(options.ranks), str(size)], options.runs)
+        cold, warm = cold_and_warm(
+            [program, "call", options.backend, str(options.ranks), str(size)], options.runs
+        )
         goal = "target: under 0.5 s" if options.backend == "cuda" else ""
         show(f"{options.ranks} ranks start, cold", cold, 0, "s")
         show(f"first all-reduce of {size} bytes, cold", cold, 1, "s", goal)

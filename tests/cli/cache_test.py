@@ -20,7 +20,9 @@ class Cache(unittest.TestCase):
         return subprocess.run([CLI, *arguments], capture_output=True, text=True, timeout=300, env=environment)
 
     def test_a_folder_that_is_not_there_is_empty_and_is_not_made(self) -> None:
-        self.assertEqual(self.call("cache", "list").stdout, f"{self.folder}: 0 entries, 0 B of at most 256 MiB\n")
+        self.assertEqual(
+            self.call("cache", "list").stdout, f"{self.folder}: 0 entries, 0 B of at most 256 MiB\n"
+        )
         self.assertEqual(self.call("cache", "clear").stdout, f"{self.folder}: removed 0 entries\n")
         self.assertFalse(self.folder.exists())
 
@@ -28,7 +30,9 @@ class Cache(unittest.TestCase):
         self.folder.mkdir()
         (self.folder / f"{'ab' * 16}.kernel").write_text("cut")
         (self.folder / "notes.txt").write_text("mine")
-        self.assertRegex(self.call("cache", "LIST").stdout, r"1 entry.*\n.*\nabababababab .* 3 B +\(damaged\)\n")
+        self.assertRegex(
+            self.call("cache", "LIST").stdout, r"1 entry.*\n.*\nabababababab .* 3 B +\(damaged\)\n"
+        )
         self.assertIn("removed 1 entry", self.call("cache", "clear").stdout)
         self.assertEqual([path.name for path in self.folder.iterdir()], ["notes.txt"])
 
@@ -37,7 +41,11 @@ class Cache(unittest.TestCase):
             (["cache"], {}, "ACTION"),
             (["cache", "purge"], {}, "list, clear"),
             (["cache", "list"], {"PEERLOOM_CACHE_MIB": "-1"}, "whole number of MiB"),
-            (["cache", "list"], {"PEERLOOM_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": ""}, "PEERLOOM_CACHE_DIR"),
+            (
+                ["cache", "list"],
+                {"PEERLOOM_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": ""},
+                "PEERLOOM_CACHE_DIR",
+            ),
         ):
             result = self.call(*arguments, **variables)
             self.assertEqual(result.returncode, 2, arguments)

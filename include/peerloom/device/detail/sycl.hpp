@@ -28,10 +28,13 @@
 #define PEERLOOM_GLOBAL __attribute__((opencl_global))
 #define PEERLOOM_PER_BLOCK [[__sycl_detail__::wg_scope]]
 
-__attribute__((sycl_device)) unsigned long __spirv_BuiltInLocalInvocationId(int);
-__attribute__((sycl_device)) unsigned long __spirv_BuiltInWorkgroupSize(int);
-__attribute__((sycl_device)) unsigned long __spirv_BuiltInWorkgroupId(int);
-__attribute__((sycl_device)) unsigned long __spirv_BuiltInNumWorkgroups(int);
+// Under names of our own, since <sycl/sycl.hpp> declares variables under theirs.
+__attribute__((sycl_device)) unsigned long peerloom_thread_index(int) asm(
+    "_Z32__spirv_BuiltInLocalInvocationIdi");
+__attribute__((sycl_device)) unsigned long peerloom_thread_count(int) asm(
+    "_Z28__spirv_BuiltInWorkgroupSizei");
+__attribute__((sycl_device)) unsigned long peerloom_block_index(int) asm("_Z26__spirv_BuiltInWorkgroupIdi");
+__attribute__((sycl_device)) unsigned long peerloom_block_count(int) asm("_Z28__spirv_BuiltInNumWorkgroupsi");
 extern "C" __attribute__((sycl_device)) __attribute__((opencl_local)) unsigned char*
 __sycl_dynamicLocalMemoryPlaceholder();
 #else
@@ -82,8 +85,8 @@ PEERLOOM_INLINE bool block_any(bool mine) { return mine; }
 #else
 inline constexpr bool lone_thread = false;
 
-PEERLOOM_INLINE u32 thread_index() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInLocalInvocationId(0)); }
-PEERLOOM_INLINE u32 thread_count() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupSize(0)); }
+PEERLOOM_INLINE u32 thread_index() { PEERLOOM_ON_DEVICE(return peerloom_thread_index(0)); }
+PEERLOOM_INLINE u32 thread_count() { PEERLOOM_ON_DEVICE(return peerloom_thread_count(0)); }
 PEERLOOM_INLINE void block_barrier() {
   PEERLOOM_ON_DEVICE(__spirv_ControlBarrier(spirv::block, spirv::block, spirv::acquire_release));
 }
@@ -93,15 +96,13 @@ PEERLOOM_INLINE bool block_any(bool mine) {
 }
 #endif
 
-PEERLOOM_INLINE u32 block_index() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupId(0)); }
-PEERLOOM_INLINE u32 block_count() { PEERLOOM_ON_DEVICE(return __spirv_BuiltInNumWorkgroups(0)); }
+PEERLOOM_INLINE u32 block_index() { PEERLOOM_ON_DEVICE(return peerloom_block_index(0)); }
+PEERLOOM_INLINE u32 block_count() { PEERLOOM_ON_DEVICE(return peerloom_block_count(0)); }
 
-PEERLOOM_INLINE u32 thread_index(int axis) {
-  PEERLOOM_ON_DEVICE(return __spirv_BuiltInLocalInvocationId(axis));
-}
-PEERLOOM_INLINE u32 thread_count(int axis) { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupSize(axis)); }
-PEERLOOM_INLINE u32 block_index(int axis) { PEERLOOM_ON_DEVICE(return __spirv_BuiltInWorkgroupId(axis)); }
-PEERLOOM_INLINE u32 block_count(int axis) { PEERLOOM_ON_DEVICE(return __spirv_BuiltInNumWorkgroups(axis)); }
+PEERLOOM_INLINE u32 thread_index(int axis) { PEERLOOM_ON_DEVICE(return peerloom_thread_index(axis)); }
+PEERLOOM_INLINE u32 thread_count(int axis) { PEERLOOM_ON_DEVICE(return peerloom_thread_count(axis)); }
+PEERLOOM_INLINE u32 block_index(int axis) { PEERLOOM_ON_DEVICE(return peerloom_block_index(axis)); }
+PEERLOOM_INLINE u32 block_count(int axis) { PEERLOOM_ON_DEVICE(return peerloom_block_count(axis)); }
 
 template <class T>
 PEERLOOM_INLINE T* dynamic_storage() {
