@@ -43,9 +43,13 @@ def compare(
     ours = {kind: our_contender(cluster, peerloom, layout, kind) for kind in ("plain", "symmetric")}
     # A first launch, which is not counted, tells Open MPI how many calls to time at each size.
     first = ours["plain"].launch()
-    theirs = their_contender(cluster, mpi, layout, [f"{row['bytes']}:{row['calls']}" for row in first["rows"]])
+    theirs = their_contender(
+        cluster, mpi, layout, [f"{row['bytes']}:{row['calls']}" for row in first["rows"]]
+    )
     take_turns([*ours.values(), theirs], launches)
-    if any((report["ranks"], report["pinned"]) != (sum(layout), first["pinned"]) for report in theirs.reports):
+    if any(
+        (report["ranks"], report["pinned"]) != (sum(layout), first["pinned"]) for report in theirs.reports
+    ):
         fail(f"{theirs.name} did not run as {sum(layout)} ranks on the same cores as Peerloom")
     title = f"2 hosts x {layout[0]} on 2 cores of {first['device']}, float32 sum"
     print_times(title, [*ours.values(), theirs])
@@ -71,7 +75,10 @@ def main() -> int:
             what, worst = f"2 x 1, {kind}, time over Open MPI's at the worst size", max(ratios)
             targets.append(Target(what, f"{worst:.2f}x", f"<= {ALLOWANCE:.2f}x", worst <= ALLOWANCE))
         for kind, ratios in compare(cluster, peerloom, mpi, (2, 2), arguments.launches).items():
-            what, mean = f"2 x 2, {kind}, time over Open MPI's, geometric mean", statistics.geometric_mean(ratios)
+            what, mean = (
+                f"2 x 2, {kind}, time over Open MPI's, geometric mean",
+                statistics.geometric_mean(ratios),
+            )
             targets.append(Target(what, f"{mean:.2f}x", "< 1.00x", mean < 1))
     return conclude(targets)
 

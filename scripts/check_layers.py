@@ -15,7 +15,8 @@ PARTS = ("include", "src", "cli", "examples", "tests", "benchmarks")
 
 # The public classes whose bodies are in src/api. The other public headers hold value types.
 API_HEADERS = {
-    f"include/peerloom/{name}.hpp" for name in ("bundle", "device", "group", "peerloom", "plan", "program", "symmetric")
+    f"include/peerloom/{name}.hpp"
+    for name in ("bundle", "device", "group", "peerloom", "plan", "program", "symmetric")
 }
 CLI_MAY_USE = (
     "cli/",

@@ -16,10 +16,10 @@ const Key key{{1, 2, 3, 4}};
 class Meeting : public testing::Test {
  protected:
   Star star(int rank, int size, std::chrono::nanoseconds timeout = 20s) const {
-    return Star({"rank", rank, size, key, timeout}, {place}, true);
+    return Star({"rank", rank, size, key, timeout}, {place_}, true);
   }
 
-  const Endpoint place{Address::loopback(), free_port()};
+  const Endpoint place_{Address::loopback(), free_port()};
 };
 
 std::optional<Frame> next_frame(Connection& connection, const std::function<void()>& drive) {
@@ -65,7 +65,7 @@ TEST_F(Meeting, MoreSilentStrangersThanItKeepsDoNotStallIt) {
   Star centre = star(0, 2);
   std::vector<Connection> strangers;
   strangers.reserve(300);
-  for (int count = 0; count < 300; ++count) strangers.push_back(Connection::dial(place));
+  for (int count = 0; count < 300; ++count) strangers.push_back(Connection::dial(place_));
   const auto body = [&](int rank) { rank == 0 ? centre.all_gather("", {}) : star(1, 2).all_gather("", {}); };
   EXPECT_THAT(on_threads(2, body), all_fine());
 }
@@ -74,7 +74,7 @@ TEST_F(Meeting, ListsTheMissingOnEveryRankThatCame) {
   const auto body = [&](int number) { star(2 * number, 5, number == 1 ? 1s : 20s).all_gather("", {}); };
   EXPECT_THAT(on_threads(3, body), all_say("for ranks 1 and 3, which did not arrive"));
   EXPECT_THAT(error_of([&] { star(1, 2, 100ms).all_gather("", {}); }),
-              HasSubstr("rank 0, which did not arrive or cannot be reached (" + place.describe()));
+              HasSubstr("rank 0, which did not arrive or cannot be reached (" + place_.describe()));
 }
 
 TEST_F(Meeting, RefusesTwoOfOneNumberAndTwoSizes) {
@@ -87,8 +87,8 @@ TEST_F(Meeting, RefusesTwoOfOneNumberAndTwoSizes) {
 TEST_F(Meeting, ARecordedResponseOpensNoDoorAndAnEchoFoolsNoCaller) {
   std::string response;
   {
-    const Listener impostor(place.address, place.port);
-    Caller caller({place}, key, {1, 0, 2});
+    const Listener impostor(place_.address, place_.port);
+    Caller caller({place_}, key, {1, 0, 2});
     const auto call = [&] { EXPECT_FALSE(caller.advance()); };
     std::optional<Connection> line;
     while (!(line = impostor.accept())) call();
@@ -99,9 +99,9 @@ TEST_F(Meeting, ARecordedResponseOpensNoDoorAndAnEchoFoolsNoCaller) {
     line->send(Frame::Kind::verdict, response.substr(response.size() - sizeof key));
     EXPECT_FALSE(next_frame(*line, call));
   }
-  Door door(Listener(place.address, place.port), key, 0);
+  Door door(Listener(place_.address, place_.port), key, 0);
   const auto answer = [&] { EXPECT_TRUE(door.advance().empty()); };
-  Connection line = Connection::dial(place);
+  Connection line = Connection::dial(place_);
   ASSERT_TRUE(next_frame(line, answer));
   line.send(Frame::Kind::response, response);
   line.send(Frame::Kind::choice);

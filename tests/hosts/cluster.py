@@ -21,7 +21,9 @@ IP = shutil.which("ip") or "/usr/sbin/ip"
 class Namespace:
     def __init__(self, name: str) -> None:
         # Libraries find network devices in /sys, which shows those of the namespace that mounted it.
-        script = f"mount -t sysfs sysfs /sys && echo {name} > /proc/sys/kernel/hostname && echo up && exec cat"
+        script = (
+            f"mount -t sysfs sysfs /sys && echo {name} > /proc/sys/kernel/hostname && echo up && exec cat"
+        )
         self._holder = subprocess.Popen(
             ["unshare", "--net", "--mount", "--uts", "sh", "-c", script],
             stdin=subprocess.PIPE,
@@ -78,7 +80,17 @@ class Cluster:
         """For each host, what goes before a command to run its ranks of it. They need `secret`."""
         place = ["--hosts", str(len(layout)), "--master", f"{self.addresses[0]}:{port}"]
         return [
-            [*self.hosts[host].enter, peerloom, "run", *place, "--host-rank", str(host), "-n", str(ranks), "--"]
+            [
+                *self.hosts[host].enter,
+                peerloom,
+                "run",
+                *place,
+                "--host-rank",
+                str(host),
+                "-n",
+                str(ranks),
+                "--",
+            ]
             for host, ranks in enumerate(layout)
         ]
 

@@ -51,7 +51,9 @@ class PeerloomRun(HostsCase):
             job = self.job(PEERLOOM_SECRET="unused")
             job.start(CLI, "run", "-n", "2", "--", "sh", "-c", script, "sh", MEMBER, *way)
             pids = [int(line.split()[1]) for _, line in job.await_lines("pid", 2)]
-            waiting = [pid for pid in pids if b"\0RANK=0\0" in b"\0" + Path(f"/proc/{pid}/environ").read_bytes()]
+            waiting = [
+                pid for pid in pids if b"\0RANK=0\0" in b"\0" + Path(f"/proc/{pid}/environ").read_bytes()
+            ]
             time.sleep(0.5)
             self.assertEqual([listening(pid) for pid in (*waiting, job.processes[0].pid)], [[], []])
             late.touch()
