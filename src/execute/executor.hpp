@@ -91,6 +91,8 @@ struct Transfer {
   Signal op = Signal::set;
   std::uint64_t value = 0;
   int peer = 0;
+  /// It is the source that is the peer's, and not the destination.
+  bool fetches = false;
 };
 
 /// What `wait_signal` waits for.

@@ -69,6 +69,7 @@ void OneSided::put(View to, ConstView from, std::optional<Update> update, int pe
 void OneSided::get(View to, ConstView from, int peer, std::optional<Stream> stream) {
   execute::Transfer transfer = begin("get", to, from, peer);
   transfer.from = on_peer("get", "source", from, peer);
+  transfer.fetches = true;
   if (to.count != 0) executor_.check_reach("destination", to.data, stream);
   finish("get", transfer, stream);
 }

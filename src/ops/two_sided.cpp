@@ -26,7 +26,7 @@ void TwoSided::list(std::string_view call, Call::Kind kind, ConstView data, int 
   execute::Message message{
       {.count = data.count, .kind = kind, .type = data.type, .root = static_cast<std::uint16_t>(peer)},
       static_cast<std::byte*>(const_cast<void*>(data.data))};
-  if (message.sends() && data.bytes() > longest_staged) {
+  if (message.sends() && data.bytes() > longest_staged && !member_.is_remote(peer)) {
     if (const group::Location location = heap_.find(data.data, data.bytes()))
       message.seen_at = location.seen_by(peer);
   }

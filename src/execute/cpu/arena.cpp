@@ -25,9 +25,11 @@ std::size_t Arena::Size::bytes() const {
 
 Arena::Arena(group::SymmetricHeap& heap, const Size& size)
     : size_(size),
+      transport_(heap.transport()),
       room_{.scratch_bytes = size.scratch_bytes,
             .packet_bytes = size.packets * usable_payload,
-            .staged_piece = std::size_t{64} << 10},
+            // A message costs the network more than a miss of the cache does.
+            .staged_piece = std::size_t{transport_ != nullptr ? 252U : 64U} << 10},
       region_(heap.allocate_private(2 * size.bytes())) {
   for (std::size_t rank = 0; rank < region_->peers.size(); ++rank) {
     for (std::size_t side = 0; side < 2; ++side) {

@@ -20,9 +20,8 @@ inline std::uint64_t tag_of(const group::Call& call, std::uint64_t number) {
   return scramble(words[1]) + (words[0] * 0x9e3779b97f4a7c15 ^ number * 0xd1342543de82ef95);
 }
 
-/// Says that the sender has entered the call, and what else the receiver needs to know of its part in it.
-struct alignas(group::line_pair) Header {
-  std::atomic<std::uint64_t> tag;
+/// What the receiver needs to know of the sender's part in a call.
+struct Greeting {
   /// Where the receiver reaches the sender's buffers.
   std::byte* input;
   std::byte* output;
@@ -32,6 +31,12 @@ struct alignas(group::line_pair) Header {
   std::size_t expected_bytes;
   std::size_t longest;
   bool needs_staging;
+};
+
+/// Says that the sender has entered the call.
+struct alignas(group::line_pair) Header {
+  std::atomic<std::uint64_t> tag;
+  Greeting greeting;
 };
 
 struct alignas(group::line_pair) Flag {
@@ -79,11 +84,14 @@ class Arena {
 
   const Size& size() const { return size_; }
   const Room& room() const { return room_; }
+  /// Null on one host.
+  group::Transport* transport() const { return transport_; }
   /// By rank.
   const Half* halves(std::uint64_t call_number) const { return halves_[call_number % 2].data(); }
 
  private:
   Size size_;
+  group::Transport* transport_;
   Room room_;
   std::shared_ptr<const group::Region> region_;
   std::array<std::array<Half, max_ranks>, 2> halves_{};

@@ -6,6 +6,10 @@
 
 #include "execute/executor.hpp"
 
+namespace peerloom::group {
+struct Delivery;
+}
+
 namespace peerloom::execute::cpu {
 
 /// Messages between pairs of ranks. Each pair has a few slots each way, and counters of its own, so the
@@ -42,6 +46,7 @@ class Channels {
   /// Each moves one slot if it can, and says whether it did.
   bool send(Cursor& cursor);
   bool receive(Cursor& cursor);
+  void deliver(const group::Delivery& delivery);
   static void advance(Cursor& cursor, std::size_t bytes);
 
   /// What `owner` keeps for `peer`: the credit for what it sends there, and slots for what comes from there.
@@ -49,6 +54,7 @@ class Channels {
   Slot& slot_at(int owner, int peer, std::uint64_t number) const;
 
   group::Member& member_;
+  group::Transport* transport_;
   std::size_t slot_bytes_;
   std::size_t pair_bytes_;
   std::shared_ptr<const group::Region> region_;

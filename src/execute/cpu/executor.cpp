@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "execute/cpu/channels.hpp"
 #include "execute/cpu/routine.hpp"
+#include "group/transport/transport.hpp"
 #include "group/wait.hpp"
 
 namespace peerloom::execute {
@@ -43,6 +44,7 @@ class CpuExecutor final : public Executor {
   }
 
   void transfer(const Transfer& transfer, std::optional<Stream> stream) override {
+    if (member_.is_remote(transfer.peer)) return transfer_far(transfer);
     copy(transfer.to, transfer.from, transfer.bytes, stream);
     if (transfer.word == nullptr) return;
     // Both pair with the load in `wait`.
@@ -71,6 +73,20 @@ class CpuExecutor final : public Executor {
   void skip_to_call(std::uint32_t number) override { member_.skip_to_call(number); }
 
  private:
+  void transfer_far(const Transfer& transfer) {
+    if (transfer.bytes == 0 && transfer.word == nullptr) return;
+    group::Transport& transport = *heap_.transport();
+    const group::FarUpdate update{transfer.word, transfer.value, transfer.op};
+    const bool done =
+        transfer.fetches
+            ? transport.get({static_cast<std::byte*>(transfer.to), transfer.bytes}, transfer.from)
+            : transport.put({.to = transfer.to,
+                             .data = {static_cast<const std::byte*>(transfer.from), transfer.bytes},
+                             .updates = {&update, transfer.word != nullptr ? 1U : 0U},
+                             .confirmed = true});
+    if (!done) member_.check();
+  }
+
   /// Collective if the plan has more flags or chunks than any before, and so needs a larger arena.
   const Arena& arena_for(const plan::Plan& plan) {
     const Arena::Size need = Arena::Size::of(plan);

@@ -6,6 +6,7 @@
 #include "execute/cpu/arena.hpp"
 #include "execute/cpu/listing.hpp"
 #include "execute/executor.hpp"
+#include "group/transport/transport.hpp"
 #include "group/wait.hpp"
 
 namespace peerloom::execute::cpu {
@@ -23,25 +24,39 @@ class Frame {
     buffers_[1][index_of(rank_)] = work.output;
   }
 
-  /// `add(header)` writes what the kind of call has beyond the buffers' addresses.
+  /// `add(greeting)` writes what the kind of call has beyond the buffers' addresses.
   template <class Add>
   void greet(int peer, const Work& work, Add&& add) {
     Header& header = half(peer).headers[index_of(rank_)];
-    if (work.input_at) header.input = std::bit_cast<std::byte*>(work.input_at.seen_by(peer));
-    if (work.output_at) header.output = std::bit_cast<std::byte*>(work.output_at.seen_by(peer));
-    add(header);
+    if (member_.is_remote(peer)) [[unlikely]] {
+      Greeting greeting{};
+      add(greeting);
+      deliver({&header.greeting, std::as_bytes(std::span(&greeting, 1)),
+               std::array{group::FarUpdate{&header.tag, tag_}}});
+      return;
+    }
+    if (work.input_at) header.greeting.input = std::bit_cast<std::byte*>(work.input_at.seen_by(peer));
+    if (work.output_at) header.greeting.output = std::bit_cast<std::byte*>(work.output_at.seen_by(peer));
+    add(header.greeting);
     // Pairs with `hear`, and publishes the caller's buffers too.
     header.tag.store(tag_, std::memory_order_release);
     member_.nudge(peer);
   }
 
-  const Header& hear(int peer) {
+  const Greeting& hear(int peer) {
     const Header& header = half(rank_).headers[index_of(peer)];
     group::await(member_, {.peer = peer},
                  [&, tag = tag_] { return header.tag.load(std::memory_order_acquire) == tag; });
-    buffers_[0][index_of(peer)] = header.input;
-    buffers_[1][index_of(peer)] = header.output;
-    return header;
+    buffers_[0][index_of(peer)] = header.greeting.input;
+    buffers_[1][index_of(peer)] = header.greeting.output;
+    return header.greeting;
+  }
+
+  void deliver(const group::Delivery& delivery) const {
+    if (!arena_.transport()->put(delivery)) member_.check();
+  }
+  void fetch(std::span<std::byte> to, const void* from) const {
+    if (!arena_.transport()->get(to, from)) member_.check();
   }
 
   group::Member& member() const { return member_; }

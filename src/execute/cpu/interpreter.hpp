@@ -74,6 +74,9 @@ class Interpreter {
           case Instruction::Kind::hear:
             for (const plan::Flag& flag : step.flags) frame_.hear(flag.peer);
             break;
+          case Instruction::Kind::put:
+          case Instruction::Kind::get:
+          case Instruction::Kind::far_signal: cross(step, layout, begin + round_ * cut_.piece); break;
         }
       }
     }
@@ -152,10 +155,36 @@ class Interpreter {
     return spare;
   }
 
-  void move(const Instruction& step, const Layout& layout, std::size_t offset, const std::uint64_t* factors) {
+  std::size_t bytes_of(const Instruction& step, const Layout& layout, std::size_t offset) const {
     const std::size_t length = layout.length(step.extent);
-    const std::size_t bytes = std::min(length - std::min(length, offset), cut_.piece);
+    return std::min(length - std::min(length, offset), cut_.piece);
+  }
 
+  [[gnu::noinline]] void cross(const Instruction& step, const Layout& layout, std::size_t offset) {
+    group::Delivery delivery;
+    if (step.kind != Instruction::Kind::far_signal) {
+      std::byte* const to = address(step.destinations.front(), layout, offset);
+      const std::byte* const from = address(step.sources.front(), layout, offset);
+      const std::size_t bytes = bytes_of(step, layout, offset);
+      if (step.kind == Instruction::Kind::get && bytes != 0) frame_.fetch({to, bytes}, from);
+      if (step.kind == Instruction::Kind::put)
+        delivery = {.to = to, .data = {from, bytes}, .confirmed = step.confirmed};
+    }
+    if (step.flags.empty() || round_ + step.distance >= cut_.rounds) {
+      if (!delivery.data.empty()) frame_.deliver(delivery);
+      return;
+    }
+    for (const plan::Flag& to : step.flags) {
+      Flag& flag = frame_.half(to.peer).flags[index_of(to.index)];
+      const std::array updates{group::FarUpdate{&flag.rounds, round_ + 1},
+                               group::FarUpdate{&flag.tag, frame_.tag()}};
+      delivery.updates = updates;
+      frame_.deliver(delivery);
+    }
+  }
+
+  void move(const Instruction& step, const Layout& layout, std::size_t offset, const std::uint64_t* factors) {
+    const std::size_t bytes = bytes_of(step, layout, offset);
     backend::cpu::Operands operands{sources_.data(), destinations_.data(), 0, 0, bytes, factors_.data()};
     std::byte* spare = unpacked_.data();
     for (const Operand& from : step.sources) {

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bitset>
+#include <iterator>
 #include <map>
+#include <utility>
 
+#include "execute/crossings.hpp"
 #include "plan/origins.hpp"
 
 namespace peerloom::execute::cpu {
@@ -25,20 +28,44 @@ Ranks touched_by(const Step& step, int rank) {
   return peers;
 }
 
-/// Whether `receiver` waits for a signal or a packet of `sender`'s in every call.
-bool hears_from(const plan::Plan& plan, int receiver, int sender) {
-  const auto& received = plan.steps[index_of(receiver)];
-  for (const Step& step : plan.steps[index_of(sender)]) {
-    const auto reaches = [&](const plan::Flag& flag) { return flag.peer == receiver; };
-    if (step.kind == Step::Kind::signal && step.distance == 0 && std::ranges::any_of(step.flags, reaches))
-      return true;
+/// By rank, the ranks that it knows to be in the call when it has run one round. A flag or a packet carries
+/// the call's tag, so it vouches for its sender and for all that the sender had heard from.
+std::vector<Ranks> heard_by_each(const plan::Plan& plan) {
+  std::vector<Ranks> heard(plan.steps.size());
+  std::vector<std::vector<const Step*>> todo(plan.steps.size());
+  for (std::size_t rank = 0; rank < todo.size(); ++rank) {
+    heard[rank].set(rank);
+    for (const Step& step : plan.steps[rank]) {
+      if (step.distance == 0) todo[rank].push_back(&step);
+    }
+    std::ranges::stable_sort(todo[rank], {}, &Step::stage);
+    std::ranges::reverse(todo[rank]);
+  }
+  // A flag is entered as a chunk of the scratch.
+  std::map<Chunk, Ranks> sent;
+  const auto take = [&](int rank, const Step& step) {
+    Ranks& known = heard[index_of(rank)];
+    std::vector<Chunk> awaited;
+    std::ranges::copy_if(step.sources, std::back_inserter(awaited),
+                         [](const Chunk& chunk) { return chunk.buffer == Buffer::packets; });
+    for (const plan::Flag& flag : step.flags) {
+      if (step.kind == Step::Kind::wait) awaited.push_back({rank, Buffer::scratch, flag.index});
+      if (step.kind == Step::Kind::signal) sent[{flag.peer, Buffer::scratch, flag.index}] = known;
+    }
+    if (!std::ranges::all_of(awaited, [&](const Chunk& chunk) { return sent.contains(chunk); })) return false;
+    for (const Chunk& chunk : awaited) known |= sent[chunk];
     for (const Chunk& chunk : step.destinations) {
-      if (chunk.buffer != Buffer::packets || chunk.rank != receiver) continue;
-      const auto reads = [&](const Step& other) { return std::ranges::count(other.sources, chunk) != 0; };
-      if (std::ranges::any_of(received, reads)) return true;
+      if (chunk.buffer == Buffer::packets) sent[chunk] = known;
+    }
+    return true;
+  };
+  for (bool moved = true; std::exchange(moved, false);) {
+    for (int rank = 0; rank < plan.ranks(); ++rank) {
+      auto& steps = todo[index_of(rank)];
+      for (; !steps.empty() && take(rank, *steps.back()); steps.pop_back()) moved = true;
     }
   }
-  return false;
+  return heard;
 }
 
 bool touches(const plan::Plan& plan, int rank, int peer) {
@@ -79,24 +106,38 @@ Instruction instruction_of(const Step& step, int split) {
   return instruction;
 }
 
-void note_origins(std::vector<Instruction>& instructions, const plan::Plan& plan, int rank) {
-  const auto origins = plan::origins(plan)[index_of(rank)];
-  for (std::size_t at = 0; at < origins.size(); ++at) {
-    for (std::size_t i = 0; i < origins[at].size(); ++i)
-      instructions[at].sources[i].origin = origins[at][i] < 0 ? plan.ranks() : origins[at][i];
-  }
+/// Returns the instructions that stand for one step.
+std::vector<Instruction> with_crossing(Instruction instruction, const Crossing& crossing) {
+  if (crossing.kind == Crossing::Kind::none) return {instruction};
+  Instruction far = instruction;
+  far.kind = crossing.kind == Crossing::Kind::put   ? Instruction::Kind::put
+             : crossing.kind == Crossing::Kind::get ? Instruction::Kind::get
+                                                    : Instruction::Kind::far_signal;
+  far.confirmed = crossing.confirmed;
+  far.flags = crossing.far_flags;
+  far.distance = static_cast<std::uint32_t>(crossing.distance);
+  if (crossing.near_flags.empty()) return {far};
+  instruction.flags = crossing.near_flags;
+  return {instruction, far};
 }
 
 }  // namespace
 
 Listing::Listing(const plan::Plan& plan, int rank, group::Call::Kind kind) {
-  const bool heard_all = kind == group::Call::Kind::scaled || kind == group::Call::Kind::uneven;
+  const bool scaled = kind == group::Call::Kind::scaled;
+  const bool heard_all = scaled || kind == group::Call::Kind::uneven;
+  const std::vector<Step>& steps = plan.steps[index_of(rank)];
+  const auto origins =
+      scaled ? plan::origins(plan)[index_of(rank)] : std::vector<std::vector<int>>(steps.size());
+  const std::vector<Crossing> crossings = crossings_of(plan, rank);
   // Per stage, since a later stage may come first in the list.
-  std::map<int, Ranks> heard;
-  for (const Step& step : plan.steps[index_of(rank)]) {
-    Instruction instruction = instruction_of(step, plan.split);
-    Ranks& known = heard[step.stage];
-    const Ranks fresh = touched_by(step, rank) & ~known;
+  std::map<int, Ranks> greeted_by;
+  for (std::size_t at = 0; at < steps.size(); ++at) {
+    Instruction instruction = instruction_of(steps[at], plan.split);
+    for (std::size_t i = 0; i < origins[at].size(); ++i)
+      instruction.sources[i].origin = origins[at][i] < 0 ? plan.ranks() : origins[at][i];
+    Ranks& known = greeted_by[steps[at].stage];
+    const Ranks fresh = touched_by(steps[at], rank) & ~known;
     known |= fresh;
     Instruction hear{.kind = Instruction::Kind::hear, .stage = instruction.stage};
     for (int peer = 0; peer < plan.ranks(); ++peer) {
@@ -104,13 +145,14 @@ Listing::Listing(const plan::Plan& plan, int rank, group::Call::Kind kind) {
     }
     if (fresh.any() && !heard_all) instructions.push_back(std::move(hear));
     last_stage = std::max(last_stage, instruction.stage);
-    instructions.push_back(std::move(instruction));
+    std::ranges::move(with_crossing(std::move(instruction), crossings[at]), std::back_inserter(instructions));
   }
-  if (kind == group::Call::Kind::scaled) note_origins(instructions, plan, rank);
-  for (int step = 1; step < plan.ranks() && !heard_all; ++step) {
+  if (heard_all) return;
+  const std::vector<Ranks> heard = heard_by_each(plan);
+  for (int step = 1; step < plan.ranks(); ++step) {
     const int peer = (rank + step) % plan.ranks();
-    if (touches(plan, peer, rank) || !hears_from(plan, peer, rank)) greeted.push_back(peer);
-    if (!touches(plan, rank, peer) && !hears_from(plan, rank, peer)) unheard.push_back(peer);
+    if (touches(plan, peer, rank) || !heard[index_of(peer)][index_of(rank)]) greeted.push_back(peer);
+    if (!touches(plan, rank, peer) && !heard[index_of(rank)][index_of(peer)]) unheard.push_back(peer);
   }
 }
 

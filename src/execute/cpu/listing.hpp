@@ -28,10 +28,16 @@ struct Instruction {
     wait,
     /// Waits for the headers of the flags' peers.
     hear,
+    /// These three go to other hosts. A put then sets its flag, if it has one.
+    put,
+    get,
+    far_signal,
   };
 
   Kind kind = Kind::copy;
   bool completes = false;
+  /// Of a put; see `Crossing`.
+  bool confirmed = false;
   std::uint32_t stage = 0;
   std::uint32_t distance = 0;
   /// The input chunk whose length a copy or reduce has.
@@ -50,7 +56,7 @@ struct Listing {
   Listing(const plan::Plan& plan, int rank, group::Call::Kind kind);
 
   /// The peers that get a header: those that touch this rank's buffers, and those that the plan alone
-  /// would never let hear from it.
+  /// would never let hear from it, even through other ranks.
   std::vector<int> greeted;
   std::vector<Instruction> instructions;
   /// The peers of the second kind, seen from here. Their headers are awaited last.

@@ -49,7 +49,7 @@ class EvenRoutine final : public Routine {
     const Cut& cut = steps_.cut_for(work.block_bytes);
     for (std::size_t call = 0; call < cut.calls; ++call) {
       frame_.begin(work);
-      for (const int peer : steps_.listing().greeted) frame_.greet(peer, work, [](Header&) {});
+      for (const int peer : steps_.listing().greeted) frame_.greet(peer, work, [](Greeting&) {});
       steps_.run({cut.block_bytes, cut.chunk_bytes}, call * cut.span());
       for (const int peer : steps_.listing().unheard) frame_.hear(peer);
     }
@@ -77,7 +77,7 @@ class ScaledRoutine final : public Routine {
     for (std::size_t call = 0; call < cut.calls; ++call) {
       frame_.begin(work);
       for_each_peer(frame_.member(), [&](int peer) {
-        frame_.greet(peer, work, [&](Header& header) { header.factor = own; });
+        frame_.greet(peer, work, [&](Greeting& greeting) { greeting.factor = own; });
       });
       for_each_peer(frame_.member(), [&](int peer) { factors_[index_of(peer)] = frame_.hear(peer).factor; });
       steps_.run({cut.block_bytes, cut.chunk_bytes}, call * cut.span(), factors_.data());
@@ -101,20 +101,20 @@ class UnevenRoutine final : public Routine {
     bool needs_staging = blocks.needs_staging;
     frame_.begin(work);
     for_each_peer(frame_.member(), [&](int peer) {
-      frame_.greet(peer, work, [&](Header& header) {
-        if (work.output_at) header.output += blocks.output[index_of(peer)];
-        header.sent_bytes = blocks.to(index_of(peer));
-        header.expected_bytes = blocks.from(index_of(peer));
-        header.longest = longest;
-        header.needs_staging = needs_staging;
+      frame_.greet(peer, work, [&](Greeting& greeting) {
+        if (work.output_at) greeting.output += blocks.output[index_of(peer)];
+        greeting.sent_bytes = blocks.to(index_of(peer));
+        greeting.expected_bytes = blocks.from(index_of(peer));
+        greeting.longest = longest;
+        greeting.needs_staging = needs_staging;
       });
     });
     for_each_peer(frame_.member(), [&](int peer) {
-      const Header& header = frame_.hear(peer);
-      compare(work.call, {peer, header.sent_bytes}, {frame_.rank(), blocks.from(index_of(peer))});
-      compare(work.call, {frame_.rank(), blocks.to(index_of(peer))}, {peer, header.expected_bytes});
-      longest = std::max(longest, header.longest);
-      needs_staging = needs_staging || header.needs_staging;
+      const Greeting& greeting = frame_.hear(peer);
+      compare(work.call, {peer, greeting.sent_bytes}, {frame_.rank(), blocks.from(index_of(peer))});
+      compare(work.call, {frame_.rank(), blocks.to(index_of(peer))}, {peer, greeting.expected_bytes});
+      longest = std::max(longest, greeting.longest);
+      needs_staging = needs_staging || greeting.needs_staging;
     });
     Interpreter<UnevenLayout>& steps = needs_staging ? staged_ : direct_;
     steps.cut_for(longest);
