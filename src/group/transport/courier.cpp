@@ -39,7 +39,7 @@ std::unique_ptr<Wire> open_wire(const Wire::Setup& setup) {
 
 }  // namespace
 
-Courier::Courier(Member& member, bool always_rma)
+Courier::Courier(Member& member, Space space, bool always_rma)
     : member_(&member),
       rank_(member.rank()),
       cookie_(member.cookie()),
@@ -48,7 +48,8 @@ Courier::Courier(Member& member, bool always_rma)
       landing_(make_host_landing()),
       wire_(open_wire({member.size(), !member.settings().pose_hosts.empty(),
                        [this](Wire::Bytes header, Wire::Bytes data) { receive(header, data); }})),
-      wire_takes_cuda_(wire_->takes_cuda_memory()),
+      cuda_(space == Space::cuda),
+      direct_(space == Space::host || (cuda_ && wire_->takes_cuda_memory())),
       peers_(static_cast<std::size_t>(member.size())) {}
 
 void Courier::connect(int rank, std::string_view address) {
@@ -57,8 +58,9 @@ void Courier::connect(int rank, std::string_view address) {
   peer(rank).rma = always_rma_ || wire_->has_native_rma(rank);
 }
 
-bool Courier::uses_rma(bool cuda) const {
-  return (!cuda || wire_takes_cuda_) && std::ranges::any_of(peers_, &Peer::rma);
+Wire::Registration Courier::enrol(std::span<std::byte> memory) {
+  if (!direct_ || memory.empty() || std::ranges::none_of(peers_, &Peer::rma)) return {};
+  return wire_->enrol(memory.data(), memory.size(), cuda_);
 }
 
 void Courier::learn(Far region, std::string_view key, std::uint64_t address) {
@@ -76,7 +78,7 @@ void Courier::release(Far region) {
 }
 
 std::optional<Wire::Remote> Courier::by_rma(Far place, std::size_t bytes) {
-  if (bytes < shortest_rma || (landing_->is_cuda() && !wire_takes_cuda_)) return std::nullopt;
+  if (bytes < shortest_rma || !direct_) return std::nullopt;
   const auto& reach = peer(place.owner).reach;
   const auto found = reach.find(place.key);
   if (found == reach.end()) return std::nullopt;
@@ -160,19 +162,18 @@ bool Courier::send(int to, Header header, Wire::Bytes data, bool cuda) {
 }
 
 bool Courier::send_long(int to, const Header& header, Wire::Bytes data, bool from_host) {
-  const bool direct = !from_host && landing_->is_cuda() && wire_takes_cuda_;
   auto* address = static_cast<std::byte*>(header.address);
   // Equal fragments, so that the last is not a sliver.
   const std::size_t fragment =
       round_up(divide_up(data.size(), divide_up(data.size() + 1, longest_fragment)), 64);
   Wire::Bytes ready;
   while (true) {
-    if (ready.empty() && !data.empty()) ready = from_host || direct ? data : landing_->read(data);
+    if (ready.empty() && !data.empty()) ready = from_host || direct_ ? data : landing_->read(data);
     const std::size_t bytes = std::min(ready.size(), fragment);
     const bool last = bytes == data.size();
     Header part = last ? header : Header{.kind = header.kind};
     part.address = address;
-    if (!send(to, part, ready.first(bytes), direct && bytes != 0)) return false;
+    if (!send(to, part, ready.first(bytes), cuda_ && direct_ && !from_host && bytes != 0)) return false;
     if (last) return true;
     address += bytes;
     ready = ready.subspan(bytes);
@@ -188,7 +189,7 @@ bool Courier::put(const Delivery& delivery) {
   std::ranges::copy(delivery.updates, header.update.begin());
   Wire::Bytes data = delivery.data;
   if (const auto remote = by_rma(place, data.size()); remote && !stuck_) {
-    wire_->put(place.owner, *remote, std::exchange(data, {}), !delivery.from_host && landing_->is_cuda());
+    wire_->put(place.owner, *remote, std::exchange(data, {}), cuda_ && !delivery.from_host);
     if (!finish_transfer(place.owner)) return false;
   }
   return send_long(place.owner, header, data, delivery.from_host) &&
@@ -198,7 +199,7 @@ bool Courier::put(const Delivery& delivery) {
 bool Courier::get(std::span<std::byte> to, const void* from) {
   const Far place = Far::of(from);
   if (const auto remote = by_rma(place, to.size()); remote && !stuck_) {
-    wire_->get(place.owner, to, *remote, landing_->is_cuda());
+    wire_->get(place.owner, to, *remote, cuda_);
     // A get that broke has brought nothing, and the wait then ends in the failure that says why.
     return finish_transfer(place.owner) &&
            await(place.owner, [&] { return wire_->fault(place.owner) == nullptr; });

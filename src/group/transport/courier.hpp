@@ -39,15 +39,15 @@ struct Delivery {
 /// What waits serves the peers meanwhile, and returns false once the group has failed.
 class Courier {
  public:
-  Courier(Member& member, bool always_rma);
+  Courier(Member& member, Space space, bool always_rma);
 
   Wire& wire() { return *wire_; }
   Exposures& exposures() { return exposures_; }
   void set_landing(std::unique_ptr<Landing> landing) { landing_ = std::move(landing); }
 
   void connect(int peer, std::string_view address);
-  /// Whether it is worth registering memory, of a CUDA device or not.
-  bool uses_rma(bool cuda) const;
+  /// Empty unless RMA is of use, and can reach this memory.
+  Wire::Registration enrol(std::span<std::byte> memory);
   /// Notes where RMA reaches a region of a peer's, or that it does not.
   void learn(Far region, std::string_view key, std::uint64_t address);
   /// Tells its owner that this rank is done with a region.
@@ -135,7 +135,9 @@ class Courier {
   bool stuck_ = false;
   std::unique_ptr<Landing> landing_;
   std::unique_ptr<Wire> wire_;
-  bool wire_takes_cuda_;
+  bool cuda_;
+  /// The wire can use the device's memory as it is.
+  bool direct_;
   std::vector<Peer> peers_;
   Exposures exposures_;
   /// What has been asked of this rank. It cannot be answered from within the wire's progress.

@@ -10,8 +10,6 @@ namespace {
 
 class HostLanding final : public Landing {
  public:
-  bool is_cuda() const override { return false; }
-
   void write(std::byte* to, std::span<const std::byte> data) override {
     constexpr std::size_t word = sizeof(std::uint64_t);
     if (data.size() > 16 * word || (address_of(to) | data.size()) % word != 0) {
@@ -40,6 +38,11 @@ class HostLanding final : public Landing {
 };
 
 }  // namespace
+
+Space space_of(backend::Device& device) {
+  if (!backend::is_gpu(device)) return Space::host;
+  return device.backend() == Backend::cuda ? Space::cuda : Space::hidden;
+}
 
 std::unique_ptr<Landing> make_host_landing() { return std::make_unique<HostLanding>(); }
 

@@ -9,12 +9,14 @@
 
 namespace peerloom::group {
 
+/// Who can address a device's memory: the host, CUDA, or only a landing.
+enum class Space : std::uint8_t { host, cuda, hidden };
+
+Space space_of(backend::Device& device);
+
 /// How the host reaches the memory of its rank's device, for the network. One thread uses it at a time.
 class Landing : public backend::Resource {
  public:
-  /// Whether the memory is a CUDA device's, which the host cannot address.
-  virtual bool is_cuda() const = 0;
-
   /// These two take effect in the order of the calls. `data` may be reused at once.
   virtual void write(std::byte* to, std::span<const std::byte> data) = 0;
   virtual void update(std::uint64_t* word, Signal op, std::uint64_t value) = 0;

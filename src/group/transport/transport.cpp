@@ -68,11 +68,11 @@ std::vector<std::string> gather_texts(Member& member, const Call& call, std::str
 
 }  // namespace
 
-std::shared_ptr<Transport> Transport::open(Member& member, bool always_rma) {
+std::shared_ptr<Transport> Transport::open(Member& member, Space space, bool always_rma) {
   const Call call{.kind = Call::Kind::start};
   std::shared_ptr<Transport> transport;
   member.agree(call, attempt(member.rank(), [&] {
-                 transport = std::make_shared<Transport>(member, always_rma);
+                 transport = std::make_shared<Transport>(member, space, always_rma);
                  transport->alarm_ = Descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
                  if (!transport->alarm_) throw_errno("cannot make an eventfd");
                }));
@@ -111,7 +111,7 @@ std::unique_lock<std::mutex> Transport::borrow() {
   return std::unique_lock(mutex_);
 }
 
-Transport::Shared Transport::share(Member& member, const Call& call, Exposures::Entry region, bool cuda) {
+Transport::Shared Transport::share(Member& member, const Call& call, Exposures::Entry region) {
   struct Notice {
     Failure failure;
     std::uint32_t key = 0;
@@ -126,13 +126,11 @@ Transport::Shared Transport::share(Member& member, const Call& call, Exposures::
     for (int peer = 0; peer < member.size(); ++peer) {
       if (peer == member.rank() || member.is_remote(peer)) region.holders |= std::uint64_t{1} << peer;
     }
-    if (courier_.uses_rma(cuda) && !region.bytes.empty()) {
-      // Memory that cannot be registered is reached by messages.
-      Wire::Registration registration = courier_.wire().enrol(region.bytes.data(), region.bytes.size(), cuda);
-      if (registration.key.size() <= mine.rma_key.size()) {
-        mine.rma_key_bytes = registration.key.copy(mine.rma_key.data(), mine.rma_key.size());
-        region.registration = std::move(registration.hold);
-      }
+    // Memory that is not registered is reached by messages.
+    if (Wire::Registration registration = courier_.enrol(region.bytes);
+        registration.key.size() <= mine.rma_key.size()) {
+      mine.rma_key_bytes = registration.key.copy(mine.rma_key.data(), mine.rma_key.size());
+      region.registration = std::move(registration.hold);
     }
     mine.key = courier_.exposures().add(std::move(region));
   });

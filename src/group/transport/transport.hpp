@@ -27,12 +27,12 @@ class Transport : public std::enable_shared_from_this<Transport> {
 
   /// Collective. The last reference leaves the network, and must go before the member does.
   /// `always_rma` uses RMA even where UCX only emulates it.
-  static std::shared_ptr<Transport> open(Member& member, bool always_rma = false);
+  static std::shared_ptr<Transport> open(Member& member, Space space, bool always_rma = false);
 
-  Transport(Member& member, bool always_rma) : courier_(member, always_rma) {}
+  Transport(Member& member, Space space, bool always_rma) : courier_(member, space, always_rma) {}
 
   /// Collective, as part of `call`.
-  Shared share(Member& member, const Call& call, Exposures::Entry region, bool cuda);
+  Shared share(Member& member, const Call& call, Exposures::Entry region);
   /// Returns when the other hosts know of all that this rank has released.
   void settle_releases();
   /// Before any peer sends. By default the rank's memory is the host's.
