@@ -13,6 +13,7 @@
 #include "peerloom/device.hpp"
 #include "peerloom/export.hpp"
 #include "peerloom/id.hpp"
+#include "peerloom/message.hpp"
 #include "peerloom/options.hpp"
 #include "peerloom/symmetric.hpp"
 #include "peerloom/types.hpp"
@@ -39,16 +40,6 @@ struct CallOptions {
   std::string_view algorithm{};
   /// Makes a sum pre-multiplied. All ranks give one or none does, and each may give its own.
   std::optional<Factor> factor{};
-};
-
-/// The messages of `Group::send_receive`.
-struct Send {
-  ConstView data{};
-  int peer = 0;
-};
-struct Receive {
-  View data{};
-  int peer = 0;
 };
 
 /// Whether a group has failed, and why.

@@ -12,11 +12,7 @@
 #include "group/heap.hpp"
 #include "group/member.hpp"
 #include "ops/request.hpp"
-
-namespace peerloom {
-struct Send;
-struct Receive;
-}  // namespace peerloom
+#include "peerloom/message.hpp"
 
 namespace peerloom::plan {
 struct LoadedPlan;

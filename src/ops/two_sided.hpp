@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "execute/executor.hpp"
-#include "peerloom/group.hpp"
+#include "peerloom/message.hpp"
 
 namespace peerloom::ops {
 
