@@ -49,7 +49,7 @@ set(below peerloom_internal)
 set(objects)
 foreach(layer IN LISTS PEERLOOM_LAYERS)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/src/backend/sycl/plugin/")  # See cmake/sycl.cmake.
+  list(FILTER sources EXCLUDE REGEX "/src/(backend/sycl|group/transport)/plugin/")  # See cmake/sycl.cmake and ucx.cmake.
   if(sources)
     add_library(peerloom_${layer} STATIC ${sources})
     target_link_libraries(peerloom_${layer} PUBLIC ${below})
@@ -85,7 +85,10 @@ add_executable(peerloom_cli ${sources})
 target_link_libraries(peerloom_cli PRIVATE peerloom_layers CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(peerloom_cli PROPERTIES OUTPUT_NAME peerloom)
 
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(SOURCE src/base/library.cpp PROPERTY COMPILE_DEFINITIONS PEERLOOM_LIBRARIES_FROM_PROGRAMS="${libraries}")
 include(cmake/sycl.cmake)
+include(cmake/ucx.cmake)
 include(cmake/install.cmake)
 
 if(PEERLOOM_BUILD_TESTS OR PEERLOOM_BUILD_BENCHMARKS)

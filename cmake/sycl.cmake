@@ -12,11 +12,8 @@ if(PEERLOOM_ICPX AND EXISTS ${PEERLOOM_ICPX})
   cmake_path(GET icpx PARENT_PATH dpcpp_programs)
   cmake_path(GET dpcpp_programs PARENT_PATH dpcpp)
 endif()
-file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(SOURCE src/backend/sycl/compiler.cpp PROPERTY COMPILE_DEFINITIONS
              PEERLOOM_DPCPP_PROGRAMS="${dpcpp_programs}")
-set_property(SOURCE src/backend/sycl/platform.cpp PROPERTY COMPILE_DEFINITIONS
-             PEERLOOM_LIBRARIES_FROM_PROGRAMS="${libraries}")
 
 # Empty where there is no DPC++. What links to it may test PEERLOOM_HAVE_SYCL, and use SYCL's host API.
 add_library(peerloom_sycl_runtime INTERFACE)

@@ -75,6 +75,8 @@ class PEERLOOM_API Group {
 
   int rank() const;
   int size() const;
+  /// The host that a rank is on. Hosts are numbered from 0, in the order of their first ranks.
+  int host(int rank) const;
   Device device() const;
   /// A stream that the group owns, and on which calls without a stream run.
   Stream stream() const;

@@ -20,7 +20,7 @@ class PEERLOOM_API Window {
 
   std::size_t bytes() const noexcept;
   void* local() const noexcept;
-  /// Where this rank's device reaches the copy of `rank`.
+  /// Where this rank's device reaches the copy of `rank`, which must be on this host.
   void* peer(int rank) const;
 
  private:

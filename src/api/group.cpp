@@ -5,6 +5,7 @@
 #include "api/calls.hpp"
 #include "api/state.hpp"
 #include "group/invitation.hpp"
+#include "ops/arguments.hpp"
 #include "ops/one_sided.hpp"
 
 namespace peerloom {
@@ -75,6 +76,10 @@ ops::Engine& Internals::engine(const Group& group) {
 
 int Group::rank() const { return engine_of(*this).rank(); }
 int Group::size() const { return engine_of(*this).size(); }
+int Group::host(int rank) const {
+  ops::check_peer("host", rank, size());
+  return engine_of(*this).member().hosts()[static_cast<std::size_t>(rank)];
+}
 Device Group::device() const {
   return Device(engine_of(*this).device().backend(), engine_of(*this).device().index());
 }

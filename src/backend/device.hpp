@@ -137,8 +137,8 @@ class Accelerator : public Device {
   virtual int queues_like(Stream /*stream*/) { return concurrency().queues; }
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
-  /// A zeroed page of the host's memory, which kernels reach at the same address.
-  virtual std::shared_ptr<void> host_page() = 0;
+  /// Zeroed memory of the host's, which kernels reach at the same address. It is kept for reuse, never freed.
+  virtual std::shared_ptr<void> host_memory(std::size_t bytes) = 0;
 
   /// Waits for every running kernel of this process, and holds up every launch meanwhile.
   /// `native_code` is empty, or from a load of this binary on a device of the same `native_target`. If the

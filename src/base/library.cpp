@@ -2,10 +2,44 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
+
+#include <array>
+#include <filesystem>
 
 #include "peerloom/error.hpp"
 
 namespace peerloom {
+namespace {
+
+namespace fs = std::filesystem;
+
+void own_code() {}
+
+/// The library or the program that holds this code. Read at start-up, since its path may be relative to a
+/// working folder that will change.
+const fs::path own_file = [] {
+  Dl_info symbol{};
+  link_map* map = nullptr;
+  ::dladdr1(reinterpret_cast<void*>(&own_code), &symbol, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP);
+  std::error_code leaves_it_empty;
+  return fs::canonical(map != nullptr && *map->l_name != '\0' ? map->l_name : "/proc/self/exe",
+                       leaves_it_empty);
+}();
+
+}  // namespace
+
+Library Library::plug_in(std::string_view what, const char* file, std::string_view to_build,
+                         std::string_view to_load) {
+  // Beside the library; from the command when installed; from the command in the build tree.
+  for (const char* folder : {".", PEERLOOM_LIBRARIES_FROM_PROGRAMS, "../lib"}) {
+    const fs::path path = (own_file.parent_path() / folder / file).lexically_normal();
+    if (std::error_code absent; path.is_absolute() && fs::exists(path, absent))
+      return {what, std::array{path.string()}, to_load};
+  }
+  throw Unavailable(
+      fmt::format("{} is missing: there is no {} for {}; {}", what, file, own_file.string(), to_build));
+}
 
 Library::Library(std::string_view what, std::span<const std::string> paths, std::string_view advice)
     : what_(what) {

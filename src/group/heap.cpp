@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/arithmetic.hpp"
+#include "group/transport/transport.hpp"
 
 namespace peerloom::group {
 namespace {
@@ -39,10 +40,11 @@ constexpr std::uint64_t holders_of(std::uint64_t word) { return word % (1 << hol
 
 }  // namespace
 
-SymmetricHeap::SymmetricHeap(Member& member, backend::Device& device, Stream stream)
+SymmetricHeap::SymmetricHeap(Member& member, backend::Device& device, Stream stream, Transport* transport)
     : member_(member),
       device_(device),
       stream_(stream),
+      transport_(transport),
       provider_(make_provider(member.settings().heap, device, member.size() > 1 && member.one_process())) {}
 
 std::shared_ptr<const Region> SymmetricHeap::allocate(std::size_t bytes) {
@@ -50,16 +52,21 @@ std::shared_ptr<const Region> SymmetricHeap::allocate(std::size_t bytes) {
   // What all ranks have released must be free before more is taken: let go, unmap, then allocate.
   for (int pass = 0; pass < 2; ++pass) {
     sweep();
+    if (transport_ != nullptr) transport_->settle_releases();
     member_.meet(call);
   }
-  return publish(call, allocate_private(bytes));
+  return publish(call, make(bytes, true));
 }
 
 std::shared_ptr<const Region> SymmetricHeap::allocate_private(std::size_t bytes) {
+  return make(bytes, false);
+}
+
+std::shared_ptr<const Region> SymmetricHeap::make(std::size_t bytes, bool window) {
   std::shared_ptr<backend::Memory> memory;
   const Failure failure = attempt(member_.rank(), [&] { memory = provider_->allocate(bytes); });
   return connect({.count = bytes, .kind = Call::Kind::allocate}, memory,
-                 memory ? memory->bytes().data() : nullptr, failure);
+                 memory ? memory->bytes().data() : nullptr, failure, window);
 }
 
 std::shared_ptr<const Region> SymmetricHeap::rendezvous(void* data, std::size_t bytes) {
@@ -79,12 +86,12 @@ std::shared_ptr<const Region> SymmetricHeap::rendezvous(void* data, std::size_t 
     }
   });
   const Call call{.count = bytes, .kind = Call::Kind::rendezvous};
-  return publish(call, connect(call, memory, static_cast<std::byte*>(data), failure));
+  return publish(call, connect(call, memory, static_cast<std::byte*>(data), failure, true));
 }
 
 std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
                                                      const std::shared_ptr<backend::Memory>& memory,
-                                                     std::byte* data, const Failure& failure) {
+                                                     std::byte* data, const Failure& failure, bool window) {
   Offer offer{.failure = failure, .ticket = {}};
   Descriptor shared;
   if (!failure) {
@@ -104,10 +111,15 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
   receipt.failure = attempt(member_.rank(), [&] {
     if (call.kind == Call::Kind::allocate) device_.clear_new(*memory, stream_);
     for (std::size_t peer = 0; peer < offers.size(); ++peer) {
+      region->homes.push_back(offers[peer].ticket.address + offers[peer].offset);
+      if (member_.is_remote(static_cast<int>(peer))) {
+        region->remote |= std::uint64_t{1} << peer;
+        region->peers.push_back(nullptr);
+        continue;
+      }
       const bool near = member_.shares_process(static_cast<int>(peer));
       region->memory.push_back(provider_->attach({offers[peer].ticket, near ? nullptr : &descriptors[peer]}));
       region->peers.push_back(region->memory.back()->bytes().data() + offers[peer].offset);
-      region->homes.push_back(offers[peer].ticket.address + offers[peer].offset);
       receipt.addresses.at(peer) = address_of(region->peers.back());
     }
   });
@@ -116,6 +128,10 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
   for (const Receipt& theirs : receipts) {
     region->seen_at.push_back(theirs.addresses.at(static_cast<std::size_t>(member_.rank())));
   }
+  if (transport_ != nullptr) {
+    region->far_hold = transport_->share(
+        member_, call, {.memory = memory, .bytes = {data, call.count}, .window = window}, region->peers);
+  }
   return region;
 }
 
@@ -123,16 +139,21 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
 std::shared_ptr<const Region> SymmetricHeap::publish(const Call& call, std::shared_ptr<const Region> region) {
   auto& holders = member_.board().header().holders;
   const std::uint64_t id = ++windows_made_;
+  // Each host has a board of its own, on which its first rank finds a place.
+  const std::vector<int>& hosts = member_.hosts();
+  const int host = hosts[static_cast<std::size_t>(member_.rank())];
+  const auto first = std::ranges::find(hosts, host) - hosts.begin();
   std::size_t slot = 0;
-  if (member_.rank() == 0) {
-    while (slot < holders.size() && holders_of(holders[slot].load()) != 0) ++slot;
-    if (slot < holders.size())
-      holders[slot].store(id << holder_bits | static_cast<std::uint64_t>(member_.size()));
-  }
-  slot = member_.gather(call, slot).front();
-  if (slot == holders.size()) {
+  while (member_.rank() == first && slot < holders.size() && holders_of(holders[slot].load()) != 0) ++slot;
+  const std::vector<std::size_t> slots = member_.gather(call, slot);
+  slot = slots[static_cast<std::size_t>(first)];
+  if (std::ranges::count(slots, holders.size()) != 0) {
     throw OutOfMemory(fmt::format("a group can have {} windows of symmetric memory at once", holders.size()));
   }
+
+  if (member_.rank() == first)
+    holders[slot].store(id << holder_bits | static_cast<std::uint64_t>(std::ranges::count(hosts, host)));
+  member_.meet(call);
 
   const Region* const object = region.get();
   {

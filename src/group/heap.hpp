@@ -11,17 +11,22 @@
 
 namespace peerloom::group {
 
+class Transport;
+
 /// One window of symmetric memory, as one rank sees it.
 struct Region {
   std::size_t bytes = 0;
   std::byte* local = nullptr;
-  /// By rank: where this rank reaches the peer's copy.
+  /// By rank: where this rank reaches the peer's copy. For a peer on another host, a `Far` address.
   std::vector<std::byte*> peers;
   /// By rank: where the peer reaches this rank's copy. A no-copy call tells each peer this address.
   std::vector<std::uint64_t> seen_at;
   /// By rank: where the peer has its own copy. Unlike `peers`, it shows when two regions are the same memory.
   std::vector<std::uint64_t> homes;
   std::vector<std::shared_ptr<backend::Memory>> memory;
+  /// A bit for each rank on another host, and what keeps their copies.
+  std::uint64_t remote = 0;
+  std::shared_ptr<void> far_hold;
 };
 
 /// A place in a region.
@@ -40,7 +45,10 @@ struct Location {
 /// name it in a call, and until its own device is done with it, since unmapping does not wait for kernels.
 class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
  public:
-  SymmetricHeap(Member& member, backend::Device& device, Stream stream);
+  /// `transport` is null on one host, and otherwise must outlive the heap's part in the group.
+  SymmetricHeap(Member& member, backend::Device& device, Stream stream, Transport* transport = nullptr);
+
+  Transport* transport() const { return transport_; }
 
   /// Collective. Dropping the last reference, on any thread, releases the region.
   std::shared_ptr<const Region> allocate(std::size_t bytes);
@@ -76,7 +84,8 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
   };
 
   std::shared_ptr<const Region> connect(const Call& call, const std::shared_ptr<backend::Memory>& memory,
-                                        std::byte* data, const Failure& failure);
+                                        std::byte* data, const Failure& failure, bool window);
+  std::shared_ptr<const Region> make(std::size_t bytes, bool window);
   std::shared_ptr<const Region> publish(const Call& call, std::shared_ptr<const Region> region);
   void release(std::uint64_t id);
   void let_go(std::vector<Entry>& entries);
@@ -84,6 +93,7 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
   Member& member_;
   backend::Device& device_;
   Stream stream_;
+  Transport* transport_;
   std::unique_ptr<Provider> provider_;
   Birthplace birthplace_;
   std::uint64_t windows_made_ = 0;

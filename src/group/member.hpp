@@ -82,6 +82,10 @@ class Member {
   /// While this is held, the logs of remote ranks stay as they are.
   std::unique_lock<std::mutex> hold_mirrors() const;
 
+  /// What a wait calls to take in what has come from other hosts. It says whether anything had.
+  void set_poller(std::function<bool()> poller) { poller_ = std::move(poller); }
+  bool poll_network() const { return poller_ && poller_(); }
+
   bool crowded() const { return crowded_; }
   void set_crowded(bool crowded) { crowded_ = crowded; }
 
@@ -163,6 +167,7 @@ class Member {
   std::uint64_t remote_ = 0;
   std::uint64_t cookie_ = 0;
   std::vector<int> hosts_;
+  std::function<bool()> poller_;
   bool crowded_ = true;
   std::atomic<bool> noticed_ = false;
   std::mutex fail_mutex_;

@@ -44,6 +44,8 @@ class Wait {
   }
 
   void pause() {
+    // Once this thread sleeps, the transport's own takes over.
+    if (member_.spans_hosts() && !asleep_ && member_.poll_network()) return;
     if (spins_ >= spin_limit) {
       rest();
     } else if (++spins_ > hot_spins) {

@@ -6,6 +6,8 @@
 #include "algorithms/catalog.hpp"
 #include "backend/cpu/reduce.hpp"
 #include "base/text.hpp"
+#include "execute/crossings.hpp"
+#include "group/transport/transport.hpp"
 
 namespace peerloom::ops {
 namespace {
@@ -35,7 +37,7 @@ Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap
       heap_(heap),
       executor_(executor),
       on_device_(member.settings().backend != Backend::cpu),
-      selection_(backend::is_gpu(heap.device()), member.size(), member.crowded()),
+      selection_(backend::is_gpu(heap.device()), member.size(), member.crowded(), member.spans_hosts()),
       repertoire_(member, executor) {}
 
 /// An empty buffer may be anywhere, since nothing of it is touched.
@@ -57,6 +59,7 @@ bool Collectives::adopt(std::uint16_t algorithm, const Buffers& buffers, execute
   if (!which) {
     const algorithms::Algorithm& built_in = algorithms::catalog()[algorithm];
     work.call.algorithm = algorithm;
+    if (built_in.needs_symmetric && member_.spans_hosts()) return false;
     return (built_in.in_place || !buffers.in_place) && locate(built_in.exposes, buffers, work);
   }
   const Repertoire::Added* added = repertoire_.added(algorithm, work.call.root);
@@ -65,7 +68,8 @@ bool Collectives::adopt(std::uint16_t algorithm, const Buffers& buffers, execute
   const Modes modes = added->plan.modes;
   const bool in_its_mode = modes == Modes::both ||
                            (!plan::has_root(added->plan) && buffers.in_place == (modes == Modes::in_place));
-  which->staged = !in_its_mode || (added->direct && !locate({true, true}, buffers, work));
+  which->staged =
+      member_.spans_hosts() || !in_its_mode || (added->direct && !locate({true, true}, buffers, work));
   work.call.algorithm = which->number();
   return true;
 }
@@ -76,6 +80,7 @@ void Collectives::refuse_algorithm(std::uint16_t algorithm, const Buffers& buffe
   if (group::AddedAlgorithm::of(algorithm))
     refuse(collective, fmt::format("no plan named {} has been added for root {}", quote(name), call.root));
   const algorithms::Algorithm& built_in = algorithms::catalog()[algorithm];
+  if (member_.spans_hosts()) refuse(collective, fmt::format("{} needs all ranks on one host", name));
   if (buffers.in_place && !built_in.in_place) refuse(collective, fmt::format("{} cannot run in place", name));
   refuse(collective, fmt::format("{} needs {} in this group's symmetric memory", name,
                                  !built_in.exposes.input    ? "the output"
@@ -135,17 +140,26 @@ std::string_view Collectives::algorithm_for(const Request& request) const {
 }
 
 std::unique_ptr<execute::Routine> Collectives::prepare(const Call& call) {
-  const int ranks = member_.size();
-  if (call.kind == Call::Kind::barrier) return executor_.prepare(algorithms::barrier(ranks), call);
+  if (call.kind == Call::Kind::barrier) {
+    plan::Plan barrier = algorithms::barrier(member_.size());
+    if (member_.spans_hosts()) barrier.hosts = member_.hosts();
+    return executor_.prepare(barrier, call);
+  }
   if (call.kind == Call::Kind::uneven) {
     const auto build = [&](std::string_view name) {
-      return algorithms::find(call.collective, name).build(ranks);
+      return repertoire_.build(algorithms::find(call.collective, name), 0);
     };
-    return executor_.prepare(execute::UnevenPlans{build("staged"), build("direct")}, call);
+    if (!member_.spans_hosts())
+      return executor_.prepare(execute::UnevenPlans{build("staged"), build("direct")}, call);
+    const plan::Plan staged = build(call.collective == Collective::all_gather ? "pushed" : "staged");
+    const plan::Plan never{.name = "", .steps = std::vector<std::vector<plan::Step>>(staged.steps.size())};
+    return executor_.prepare(execute::UnevenPlans{staged, never}, call);
   }
   log(member_.settings().log, LogLevel::debug, member_.rank(),
       fmt::format("preparing {} for {}", quote(repertoire_.name(call.algorithm)), describe(call)));
-  return executor_.prepare(repertoire_.plan_for(call), call);
+  const plan::Plan plan = repertoire_.plan_for(call);
+  if (execute::needs_answers(plan)) heap_.transport()->serve_after_leaving();
+  return executor_.prepare(plan, call);
 }
 
 inline execute::Routine& Collectives::routine_for(const Call& call) {
@@ -189,7 +203,8 @@ void Collectives::run(const UnevenRequest& request) {
       .output = start_of(request.output),
       .stream = request.stream,
       .blocks = &blocks};
-  blocks.needs_staging = (in_place && !gathers) || !locate({.output = true}, {{}, request.output}, work);
+  blocks.needs_staging = member_.spans_hosts() || (in_place && !gathers) ||
+                         !locate({.output = true}, {{}, request.output}, work);
   if (on_device_) check_reach(work, request.input.count != 0, request.output.count != 0);
   routine_for(work.call).run(work);
 }

@@ -8,6 +8,7 @@
 #include "base/names.hpp"
 #include "base/text.hpp"
 #include "group/invitation.hpp"
+#include "group/transport/transport.hpp"
 #include "ops/arguments.hpp"
 #include "ops/collectives.hpp"
 #include "ops/limits.hpp"
@@ -48,7 +49,8 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
   member_.set_crowded(limits.crowded);
   ranks_per_device_ = limits.ranks_per_device;
 
-  heap_ = std::make_shared<group::SymmetricHeap>(member_, device_, stream());
+  if (member_.spans_hosts()) transport_ = group::Transport::open(member_, group::space_of(device_));
+  heap_ = std::make_shared<group::SymmetricHeap>(member_, device_, stream(), transport_.get());
   backend::Accelerator* accelerator = device_.accelerator();
   executor_ = accelerator != nullptr ? execute::make_device_executor(member_, *heap_, *accelerator, stream())
                                      : execute::make_cpu_executor(member_, *heap_);

@@ -89,6 +89,8 @@ class Engine {
   backend::Device& device_;
   std::unique_ptr<backend::Queue> queue_;
   int ranks_per_device_ = 1;
+  /// Null on one host.
+  std::shared_ptr<group::Transport> transport_;
   std::shared_ptr<group::SymmetricHeap> heap_;
   std::unique_ptr<execute::Executor> executor_;
   std::unique_ptr<Collectives> collectives_;

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
-#include "algorithms/catalog.hpp"
 #include "base/text.hpp"
 #include "ops/selection.hpp"
+#include "plan/across_hosts.hpp"
 #include "plan/collective.hpp"
 #include "plan/file/format.hpp"
 #include "plan/staged.hpp"
@@ -73,6 +73,16 @@ std::size_t Repertoire::position_of(std::optional<Collective> collective, std::s
   return static_cast<std::size_t>(std::ranges::find_if(entries_, is_it) - entries_.begin());
 }
 
+plan::Plan Repertoire::placed(plan::Plan plan) const {
+  if (member_.spans_hosts()) return plan::across_hosts(std::move(plan), member_.hosts());
+  plan.hosts.clear();
+  return plan;
+}
+
+plan::Plan Repertoire::build(const algorithms::Algorithm& algorithm, int root) const {
+  return placed(algorithm.build_on(member_.hosts(), root));
+}
+
 Repertoire::Added Repertoire::checked(const plan::LoadedPlan& loaded) const {
   const plan::Plan& plan = loaded.plan;
   const auto refuse_as = [&](std::string_view reason) {
@@ -93,10 +103,12 @@ Repertoire::Added Repertoire::checked(const plan::LoadedPlan& loaded) const {
   if (earlier != nullptr && earlier->plan != plan) refuse_as("has the name of another that was added before");
 
   Added result{.plan = plan, .direct = plan::is_direct(plan), .shape = shape_of(plan, member_.rank())};
-  if (!result.direct && plan.modes == Modes::both) return result;
-  result.staged = plan::staged(plan);
+  const bool takes_any_buffers = !result.direct && plan.modes == Modes::both;
+  if (takes_any_buffers && !member_.spans_hosts()) return result;
+  result.staged = placed(takes_any_buffers ? plan : plan::staged(plan));
   if (const plan::Report report = plan::verify(*result.staged); !report.sound())
-    refuse_as(fmt::format("cannot be made to run on plain buffers: {}", report.findings.front().message));
+    refuse_as(fmt::format("cannot be made to run on plain buffers or across hosts: {}",
+                          report.findings.front().message));
   return result;
 }
 
@@ -108,7 +120,7 @@ void Repertoire::add(const plan::LoadedPlan& loaded) {
   expect_alike(
       member_, Call::Kind::add_algorithm, digest,
       fmt::format("add_algorithm({}, whose steps have the digest {:x})", quote(plan.plan.name), digest));
-  executor_.admit(plan.plan);
+  if (!member_.spans_hosts()) executor_.admit(plan.plan);
   if (plan.staged) executor_.admit(*plan.staged);
 
   const std::optional<Collective> collective = collective_of(plan.plan);
@@ -170,9 +182,9 @@ std::string_view Repertoire::name(std::uint16_t number) const {
 
 plan::Plan Repertoire::plan_for(const Call& call) const {
   const auto which = AddedAlgorithm::of(call.algorithm);
-  if (!which) return algorithms::catalog()[call.algorithm].build(member_.size(), call.root);
+  if (!which) return build(algorithms::catalog()[call.algorithm], call.root);
   const Added& chosen = entries_[which->position].by_root.at(call.root);
-  return which->staged && chosen.staged ? *chosen.staged : chosen.plan;
+  return which->staged && chosen.staged ? *chosen.staged : placed(chosen.plan);
 }
 
 }  // namespace peerloom::ops

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "algorithms/catalog.hpp"
 #include "execute/executor.hpp"
 #include "ops/arguments.hpp"
 #include "plan/file/load.hpp"
@@ -27,7 +28,8 @@ class Repertoire {
     plan::Plan plan;
     /// Peers touch each other's buffers.
     bool direct = false;
-    /// What runs if the buffers are plain and the plan is direct, or if the call's mode is not the plan's.
+    /// What runs if the buffers are plain and the plan is direct, if the call's mode is not the plan's, or
+    /// across hosts.
     std::optional<plan::Plan> staged{};
     /// Of this rank's buffers.
     Shape shape{};
@@ -55,7 +57,9 @@ class Repertoire {
   /// Null for a built-in algorithm, and for one that has no plan for that root.
   const Added* added(std::uint16_t number, int root) const;
   std::string_view name(std::uint16_t number) const;
+  /// Both give a plan as this group's executors take it, for the hosts that its ranks are on.
   plan::Plan plan_for(const group::Call& call) const;
+  plan::Plan build(const algorithms::Algorithm& algorithm, int root) const;
 
   /// The latest first.
   const std::vector<Preference>& preferences() const { return preferences_; }
@@ -67,6 +71,7 @@ class Repertoire {
     std::map<int, Added> by_root{};
   };
 
+  plan::Plan placed(plan::Plan plan) const;
   Added checked(const plan::LoadedPlan& loaded) const;
   /// The number of entries if there is none such.
   std::size_t position_of(std::optional<Collective> collective, std::string_view name) const;

@@ -52,6 +52,17 @@ std::vector<Rule> gpu_rules(std::size_t peers) {
                        one_shot);
 }
 
+/// Packets save fences within a host, which count for little beside the network.
+std::vector<Rule> rules_across_hosts(bool on_gpu) {
+  std::vector<Rule> rules;
+  for (const Collective collective : values_of<Collective>()) {
+    rules.push_back(
+        {collective, on_gpu ? 8 * kib : 2 * kib, algorithms::default_across_hosts(collective, true)});
+    rules.push_back({collective, any, algorithms::default_across_hosts(collective, false)});
+  }
+  return rules;
+}
+
 /// With no peer, every plan is one pass from input to output.
 std::vector<Rule> lone_rules() {
   std::vector<Rule> rules;
@@ -66,9 +77,13 @@ std::uint16_t algorithm_number(Collective collective, std::string_view name) {
   return static_cast<std::uint16_t>(&algorithms::find(collective, name) - algorithms::catalog().data());
 }
 
-Selection::Selection(bool on_gpu, int ranks, bool crowded) : ranges_(values_of<Collective>().size()) {
+Selection::Selection(bool on_gpu, int ranks, bool crowded, bool across_hosts)
+    : ranges_(values_of<Collective>().size()) {
   const auto peers = static_cast<std::size_t>(ranks - 1);
-  for (const Rule& rule : peers == 0 ? lone_rules() : on_gpu ? gpu_rules(peers) : cpu_rules(peers, crowded)) {
+  for (const Rule& rule : peers == 0     ? lone_rules()
+                          : across_hosts ? rules_across_hosts(on_gpu)
+                          : on_gpu       ? gpu_rules(peers)
+                                         : cpu_rules(peers, crowded)) {
     ranges_[static_cast<std::size_t>(rule.collective)].push_back(
         {rule.up_to,
          {algorithm_number(rule.collective, rule.plain), algorithm_number(rule.collective, rule.symmetric)}});

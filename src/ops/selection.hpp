@@ -19,7 +19,7 @@ class Selection {
     std::uint16_t symmetric = 0;
   };
 
-  Selection(bool on_gpu, int ranks, bool crowded);
+  Selection(bool on_gpu, int ranks, bool crowded, bool across_hosts);
 
   Choice choose(Collective collective, std::size_t block_bytes) const {
     const Range* range = ranges_[static_cast<std::size_t>(collective)].data();

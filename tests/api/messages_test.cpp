@@ -14,7 +14,9 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(Messages, usual_modes);
+PEERLOOM_ALSO_ACROSS_HOSTS(Messages, modes_across_hosts);
 PEERLOOM_RANK_SUITE(AMessage, all_modes);
+PEERLOOM_ALSO_ACROSS_HOSTS(AMessage, modes_across_hosts);
 PEERLOOM_RANK_SUITE(MessageToAKilledRank, process_modes);
 PEERLOOM_RANK_SUITE(MessageGraphs, std::array{cuda_threads});
 
@@ -139,12 +141,15 @@ TEST_P(Messages, LetAllRanksSendFirstInABatch) {
 
 TEST_P(Messages, NeedNoBlockForEachPeer) {
   options().max_blocks = 1;
-  run(on_gpu() || GetParam().processes ? 16 : 64, [](Group& group) {
-    Batch batch(group, 2, 20'000);
-    batch.fill();
-    batch.call();
-    EXPECT_EQ(batch.wrong(), 0);
-  });
+  run(across_hosts()                     ? 6
+      : on_gpu() || GetParam().processes ? 16
+                                         : 64,
+      [](Group& group) {
+        Batch batch(group, 2, 20'000);
+        batch.fill();
+        batch.call();
+        EXPECT_EQ(batch.wrong(), 0);
+      });
 }
 
 TEST_P(Messages, OfABatchMayBeReceivedOneByOneInAnotherOrder) {

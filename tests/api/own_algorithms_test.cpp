@@ -15,6 +15,7 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(OwnAlgorithms, usual_modes);
+PEERLOOM_ALSO_ACROSS_HOSTS(OwnAlgorithms, std::span(modes_across_hosts).first(2));
 
 /// Rank 0 sums the inputs where they are, and writes every output.
 Program star(int ranks, const ProgramOptions& options = {}) {
@@ -123,7 +124,8 @@ TEST_P(OwnAlgorithms, BecomeTheDefaultForARangeOfSizes) {
     group.set_default(Collective::all_reduce, "two_shot_direct");
     for (const std::size_t count : {10, 99, 201, 2'000}) EXPECT_EQ(chosen(count), "star");
     for (const std::size_t count : {100, 200}) EXPECT_EQ(chosen(count), "ring");
-    for (const std::size_t count : {9, 2'001}) EXPECT_TRUE(chosen(count).starts_with("one_shot")) << count;
+    for (const std::size_t count : {9, 2'001})
+      EXPECT_TRUE(chosen(count).starts_with(across_hosts() ? "hierarchical" : "one_shot")) << count;
     EXPECT_TRUE(trial.run({.count = 1'001}));
     EXPECT_TRUE(trial.run(Call{.count = 1'001}.in(Memory::symmetric)));
   });
@@ -211,6 +213,8 @@ TEST_P(OwnAlgorithms, ThatDifferBetweenRanksAreAMismatch) {
         [&] { group.set_default(Collective::all_reduce, "ring", 0, group.rank() == 0 ? 11 : 13); },
         {"11", "13"}));
   });
+  // Across hosts, a plan is staged whatever the buffers are.
+  if (across_hosts()) return;
   run(2, [](Group& group) {
     const Memories<> data(group, 9);
     group.add_algorithm(star(2).lower());

@@ -15,6 +15,7 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(Uneven, usual_modes);
+PEERLOOM_ALSO_ACROSS_HOSTS(Uneven, modes_across_hosts);
 PEERLOOM_RANK_SUITE(UnevenGraphs, std::array{cuda_threads});
 
 using Counts = std::vector<std::size_t>;
@@ -157,7 +158,7 @@ TEST_P(Uneven, InPlace) {
 }
 
 TEST_P(Uneven, ManyRanks) {
-  run(on_gpu() || GetParam().processes ? 11 : 64, [](Group& group) {
+  run(on_gpu() || GetParam().processes || across_hosts() ? 11 : 64, [](Group& group) {
     Caller<std::uint32_t> caller(group, 400'000);
     for (std::uint64_t seed = 0; seed < 4; ++seed)
       EXPECT_TRUE(caller.run({seed % 2 == 0, random_counts(seed, 6'000), memories.at(seed / 2)}));

@@ -57,7 +57,7 @@ struct FakeDevice final : backend::Accelerator {
   void copy(void*, const void*, std::size_t, Stream) override { unused(); }
   void clear_new(const backend::Memory&, Stream) override { unused(); }
   bool reaches(const void*) override { unused(); }
-  std::shared_ptr<void> host_page() override { unused(); }
+  std::shared_ptr<void> host_memory(std::size_t /*bytes*/) override { unused(); }
   void launch(backend::Kernel, const Grid&, std::span<const void* const>, Stream) override { unused(); }
   std::unique_ptr<backend::Event> create_event() override { unused(); }
   std::uint64_t stream_id(Stream) override { unused(); }

@@ -8,7 +8,8 @@
 namespace peerloom::test {
 
 std::ostream& operator<<(std::ostream& out, const Mode& mode) {
-  return out << name_of(mode.backend) << (mode.processes ? "_processes" : "_threads");
+  return out << name_of(mode.backend) << (mode.processes ? "_processes" : "_threads")
+             << (mode.hosts ? "_on_hosts" : "");
 }
 
 void RankTest::SetUp() {
@@ -28,7 +29,9 @@ double RankTest::shorten_timeout() {
 }
 
 Job RankTest::job(int size) const {
-  return {.size = size, .ranks_per_process = GetParam().processes ? 1 : 0, .options = options_};
+  Job job{.size = size, .ranks_per_process = GetParam().processes ? 1 : 0, .options = options_};
+  if (across_hosts() && job.options.pose_hosts.empty()) job.options.pose_hosts = {(size + 1) / 2};
+  return job;
 }
 
 void RankTest::launch(int size, const std::function<void(Rank&)>& body) const {

@@ -22,6 +22,8 @@ inline constexpr std::size_t mib = 1024 * kib;
 struct Mode {
   Backend backend;
   bool processes;
+  /// The ranks pose as two hosts, of which the first has the larger half.
+  bool hosts = false;
 };
 
 /// "cpu_threads". It names the instances of a test.
@@ -47,6 +49,7 @@ class RankTest : public testing::TestWithParam<Mode> {
   void SetUp() override;
 
   static Backend backend() { return GetParam().backend; }
+  static bool across_hosts() { return GetParam().hosts; }
   static bool on_gpu() { return backend() == Backend::cuda; }
   /// What the ranks of the next job join with.
   Options& options() { return options_; }
@@ -64,6 +67,10 @@ class RankTest : public testing::TestWithParam<Mode> {
   Options options_;
 };
 
+/// Thread ranks of one process would share SYCL's few queues, so there they are processes.
+inline constexpr std::array modes_across_hosts{
+    Mode{Backend::cpu, false, true}, Mode{Backend::cuda, false, true}, Mode{Backend::sycl, true, true}};
+
 /// Gives peers the time to get as far as they can. No test depends on its being enough.
 void linger(std::chrono::milliseconds time = std::chrono::milliseconds(50));
 
@@ -71,7 +78,12 @@ void linger(std::chrono::milliseconds time = std::chrono::milliseconds(50));
 
 /// Declares a suite whose tests run in each of `modes`.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define PEERLOOM_RANK_SUITE(Suite, modes)   \
+#define PEERLOOM_RANK_SUITE(Suite, ...)     \
   using Suite = ::peerloom::test::RankTest; \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(modes), ::testing::PrintToStringParamName())
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(__VA_ARGS__), ::testing::PrintToStringParamName())
+
+/// Runs a suite across hosts as well.
+#define PEERLOOM_ALSO_ACROSS_HOSTS(Suite, ...)                             \
+  INSTANTIATE_TEST_SUITE_P(Hosts, Suite, ::testing::ValuesIn(__VA_ARGS__), \
+                           ::testing::PrintToStringParamName())
 // NOLINTEND(bugprone-macro-parentheses)

@@ -146,7 +146,7 @@ backend::Kernel meeting() {
 }
 
 TEST(SyclDevice, RunsAsManyQueuesAtOnceAsItSays) {
-  const auto page = std::static_pointer_cast<std::uint64_t>(device().host_page());
+  const auto page = std::static_pointer_cast<std::uint64_t>(device().host_memory(4096));
   const std::atomic_ref count(*page);
   std::vector<std::unique_ptr<backend::Queue>> queues(std::min(device().concurrency().queues, 6));
   for (auto& queue : queues) queue = device().create_queue();
@@ -158,7 +158,7 @@ TEST(SyclDevice, RunsAsManyQueuesAtOnceAsItSays) {
 }
 
 TEST(SyclDevice, AnEventOrdersTwoQueues) {
-  const auto page = std::static_pointer_cast<std::uint64_t>(device().host_page());
+  const auto page = std::static_pointer_cast<std::uint64_t>(device().host_memory(4096));
   const std::atomic_ref count(*page);
   const std::array queues{device().create_queue(), device().create_queue()};
   const auto event = device().create_event();

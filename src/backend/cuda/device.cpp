@@ -141,7 +141,7 @@ class Gpu final : public Accelerator {
     return allocator_.import(descriptor, bytes);
   }
   void admit(const Memory& memory) override { allocator_.admit(memory); }
-  std::shared_ptr<void> host_page() override { return allocator_.host_page(); }
+  std::shared_ptr<void> host_memory(std::size_t bytes) override { return allocator_.host_memory(bytes); }
   bool reaches(const void* address) override {
     const Scope scope(context_);
     unsigned type = 0;

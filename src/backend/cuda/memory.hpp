@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -18,13 +19,14 @@ class Allocator {
   std::shared_ptr<Memory> allocate(std::size_t bytes) const;
   std::shared_ptr<Memory> import(const Descriptor& descriptor, std::size_t bytes) const;
   void admit(const Memory& memory) const;
-  std::shared_ptr<void> host_page();
+  std::shared_ptr<void> host_memory(std::size_t bytes);
 
  private:
   Handle context_;
   int device_;
   std::mutex pages_mutex_;
-  std::vector<void*> spare_pages_;
+  /// By size.
+  std::map<std::size_t, std::vector<void*>> spare_pages_;
 };
 
 }  // namespace peerloom::backend::cuda

@@ -14,7 +14,7 @@ using device::u32;
 
 static_assert(device::channels::depth == channel_depth && device::channels::most_messages == most_messages);
 
-device::Message for_kernel(const Message& message) {
+device::Message for_kernel(const Message& message, const group::Member& member) {
   const group::Call::Words words = message.call.words();
   return {.call = {words[0], words[1]},
           .data = reinterpret_cast<char*>(message.data),
@@ -23,7 +23,8 @@ device::Message for_kernel(const Message& message) {
           .peer = static_cast<unsigned char>(message.peer()),
           .type = static_cast<unsigned char>(message.call.type),
           .element_bytes = static_cast<unsigned char>(size_of(message.call.type)),
-          .sends = message.sends()};
+          .sends = message.sends(),
+          .far = member.is_remote(message.peer())};
 }
 
 }  // namespace
@@ -48,7 +49,7 @@ u32 DeviceChannels::link(std::span<const Message> messages) {
   };
   list_.clear();
   for (std::size_t at = 0; at < messages.size(); ++at) {
-    if (is_head(at)) list_.push_back(for_kernel(messages[at]));
+    if (is_head(at)) list_.push_back(for_kernel(messages[at], station_.member));
   }
   const std::size_t heads = list_.size();
   for (std::size_t at = 0, next_head = 0, before = 0; at < messages.size(); ++at) {
@@ -58,7 +59,7 @@ u32 DeviceChannels::link(std::span<const Message> messages) {
     }
     list_[before].next = static_cast<unsigned short>(list_.size());
     before = list_.size();
-    list_.push_back(for_kernel(messages[at]));
+    list_.push_back(for_kernel(messages[at], station_.member));
   }
   return static_cast<u32>(heads);
 }

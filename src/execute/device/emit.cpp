@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/names.hpp"
+#include "execute/crossings.hpp"
 #include "execute/device/formula.hpp"
 #include "execute/device/packet_order.hpp"
 #include "peerloom/device/detail/layout.hpp"
@@ -69,11 +70,13 @@ bool independent(const Plan& plan, const Step& a, const Step& b) {
 /// What a kernel serves.
 enum class Form : std::uint8_t { usual, scaled, uneven };
 
-/// Writes the steps of a set of ranks as one text. `fits` turns false if they have none in common.
+/// Writes the steps of a set of ranks as one text; across hosts, of one rank.
+/// `fits` turns false if they have none in common.
 class Writer {
  public:
   Writer(const Plan& plan, Form form, std::vector<int> ranks)
       : plan_(plan), form_(form), ranks_(std::move(ranks)) {
+    crossings_ = crossings_of(plan, ranks_.front());
     if (form == Form::scaled) origins_ = plan::origins(plan);
     for (const int rank : ranks_)
       fits_ = fits_ && std::ranges::equal(steps(rank), steps(ranks_.front()), same_shape);
@@ -110,7 +113,9 @@ class Writer {
           stage = step.stage;
           last_stage = std::max(last_stage, stage);
         }
-        text += plan::moves_data(step) ? moves(at, count, inner) : flags(at, inner);
+        text += crossings_[at].kind != Crossing::Kind::none ? crossing(at, inner)
+                : plan::moves_data(step)                    ? moves(at, count, inner)
+                                                            : flags(at, inner);
       }
       at += count;
     }
@@ -131,7 +136,9 @@ class Writer {
     };
     // Each plain move takes a warp at least.
     const auto warps = static_cast<std::size_t>(threads_for(plan_) / device::warp_threads);
-    while (plan::moves_data(shape) && first + count < shapes().size() && count < warps &&
+    const auto is_near = [&](std::size_t at) { return crossings_[at].kind == Crossing::Kind::none; };
+    while (plan::moves_data(shape) && first + count < shapes().size() && is_near(first) &&
+           is_near(first + count) && count < warps &&
            (count + 1) * shape.sources.size() <= most_sources_at_once && std::ranges::all_of(ranks_, joins)) {
       ++count;
     }
@@ -170,14 +177,9 @@ class Writer {
     const auto destination = [&](int i) {
       return place([&](int rank) { return &steps(rank)[at].destinations[i]; });
     };
-    const auto extent = [&](int Chunk::*member) {
-      return number([&](int rank) { return steps(rank)[at].extent.*member; });
-    };
 
     std::vector fields{list(shapes()[at].sources.size(), others),
-                       list(shapes()[at].destinations.size(), destination),
-                       fmt::format("w.bytes({}{})", form_ == Form::uneven ? extent(&Chunk::rank) + ", " : "",
-                                   extent(&Chunk::index))};
+                       list(shapes()[at].destinations.size(), destination), bytes(at)};
     if (apart) {
       fields.push_back(source(at, turn));
       fields.push_back(number(turn));
@@ -196,6 +198,35 @@ class Writer {
                          const int origin = origins_[rank][at][position_of(rank)];
                          return origin < 0 ? plan_.ranks() : origin;
                        }));
+  }
+
+  std::string crossing(std::size_t at, const std::string& indent) {
+    const Crossing& far = crossings_[at];
+    const auto flag = [&](const plan::Flag& to) {
+      return fmt::format("{{{}, {}}}, {}", to.peer, to.index, far.distance);
+    };
+    if (far.kind == Crossing::Kind::signal) {
+      std::string text;
+      for (const plan::Flag& near : far.near_flags)
+        text += fmt::format("{}w.signal({{{{{}, {}}}}}, {});\n", indent, near.peer, near.index, far.distance);
+      for (const plan::Flag& to : far.far_flags)
+        text += fmt::format("{}w.signal_far({});\n", indent, flag(to));
+      return text;
+    }
+    const Step& step = shapes()[at];
+    const std::string operands = fmt::format("{}, {}, {}", place([&](int) { return step.sources.data(); }),
+                                             place([&](int) { return step.destinations.data(); }), bytes(at));
+    if (far.kind == Crossing::Kind::get) return fmt::format("{}w.get({});\n", indent, operands);
+    return fmt::format("{}w.put({}, {}{});\n", indent, operands, far.confirmed,
+                       far.far_flags.empty() ? "" : ", " + flag(far.far_flags.front()));
+  }
+
+  std::string bytes(std::size_t at) {
+    const auto extent = [&](int Chunk::*member) {
+      return number([&](int rank) { return steps(rank)[at].extent.*member; });
+    };
+    return fmt::format("w.bytes({}{})", form_ == Form::uneven ? extent(&Chunk::rank) + ", " : "",
+                       extent(&Chunk::index));
   }
 
   std::string flags(std::size_t at, const std::string& indent) {
@@ -246,6 +277,7 @@ class Writer {
   const Plan& plan_;
   Form form_;
   std::vector<int> ranks_;
+  std::vector<Crossing> crossings_;
   std::vector<std::vector<std::vector<int>>> origins_;
   bool fits_ = true;
 };
@@ -275,6 +307,7 @@ struct Plan {{
   static constexpr int packet_chunks = {packets};
   static constexpr int input_blocks = {input_blocks};
   static constexpr bool direct = {direct}, uneven = {uneven};
+  static constexpr u64 remote = {remote:#x};
 }};
 
 PEERLOOM_KERNEL({threads})
@@ -289,6 +322,7 @@ void {name}(PEERLOOM_PARAMETER Worker<Plan>::Parameter parameter) {{
 std::string body_of(const Plan& plan, Form form, int rank, const std::string& indent = "  ") {
   std::vector<int> ranks(plan.steps.size());
   std::iota(ranks.begin(), ranks.end(), 0);
+  if (!plan.hosts.empty()) ranks = {rank};
   auto body = Writer(plan, form, ranks).body(indent);
   if (!body && rank != plan.root) {
     std::erase(ranks, plan.root);
@@ -297,8 +331,13 @@ std::string body_of(const Plan& plan, Form form, int rank, const std::string& in
   return body ? *body : Writer(plan, form, {rank}).body(indent).value_or("");
 }
 
-std::string kernel_of(const Plan& plan, Form form, DataType type, Reduce op, const std::string& body) {
+std::string kernel_of(const Plan& plan, int rank, Form form, DataType type, Reduce op,
+                      const std::string& body) {
   using fmt::arg;
+  std::uint64_t remote = 0;
+  for (std::size_t peer = 0; peer < plan.hosts.size(); ++peer) {
+    if (plan.hosts[peer] != plan.hosts[rank]) remote |= std::uint64_t{1} << peer;
+  }
   const bool average = op == Reduce::average;
   return fmt::format(
       frame, arg("type", name_of(kernel_type(plan, type))),
@@ -307,7 +346,7 @@ std::string kernel_of(const Plan& plan, Form form, DataType type, Reduce op, con
       arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
       arg("flags", plan.flags), arg("packets", plan.packet_chunks), arg("input_blocks", input_blocks(plan)),
       arg("direct", is_direct(plan) || form == Form::uneven), arg("uneven", form == Form::uneven),
-      arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"),
+      arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"), arg("remote", remote),
       arg("name", plan_kernel_name), arg("body", body));
 }
 
@@ -323,17 +362,17 @@ int threads_for(const Plan& plan) {
 
 std::string emit_kernel(const Plan& given, int rank, DataType type, Reduce op) {
   const Plan plan = with_packets_by_sender(given);
-  return kernel_of(plan, Form::usual, type, op, body_of(plan, Form::usual, rank));
+  return kernel_of(plan, rank, Form::usual, type, op, body_of(plan, Form::usual, rank));
 }
 
 std::string emit_scaled_kernel(const Plan& given, int rank, DataType type) {
   const Plan plan = with_packets_by_sender(given);
-  return kernel_of(plan, Form::scaled, type, Reduce::sum, body_of(plan, Form::scaled, rank));
+  return kernel_of(plan, rank, Form::scaled, type, Reduce::sum, body_of(plan, Form::scaled, rank));
 }
 
 std::string emit_uneven_kernel(const Plan& staged, const Plan& direct, int rank, DataType type) {
   return kernel_of(
-      staged, Form::uneven, type, Reduce::sum,
+      staged, rank, Form::uneven, type, Reduce::sum,
       fmt::format("  if (w.staged()) {{\n{}  }} else {{\n{}  }}\n",
                   body_of(staged, Form::uneven, rank, "    "), body_of(direct, Form::uneven, rank, "    ")));
 }

@@ -23,6 +23,7 @@ inline constexpr const char* lone_thread_preamble = "#define PEERLOOM_LONE_THREA
 
 /// The source of a kernel that runs one rank's share of the plan, for a message of any size.
 ///
+/// A plan that has hosts is from `plan::across_hosts`, and each of its ranks gets a source of its own.
 /// Where the ranks' steps differ only in numbers that follow from the rank, all ranks get the same source,
 /// or all but the root, and so it is compiled once.
 std::string emit_kernel(const plan::Plan& plan, int rank, DataType type, Reduce op);

@@ -8,6 +8,7 @@
 #include "base/arithmetic.hpp"
 #include "execute/device/channels.hpp"
 #include "execute/device/emit.hpp"
+#include "execute/device/landing.hpp"
 #include "execute/device/routine.hpp"
 
 namespace peerloom::execute {
@@ -26,7 +27,14 @@ class DeviceExecutor final : public Executor {
         own_stream_(own_stream),
         transfer_kernel_(
             station_.load(transfer_source, transfer_kernel_name, {.kind = group::Call::Kind::start})),
-        channels_(station_, heap) {}
+        channels_(station_, heap) {
+    if (heap.transport() == nullptr) return;
+    member.agree({.kind = group::Call::Kind::start}, group::attempt(member.rank(), [&] {
+                   if (group::space_of(accelerator) != group::Space::host)
+                     heap.transport()->set_landing(
+                         make_device_landing(accelerator, transfer_kernel_, station_.identity()));
+                 }));
+  }
 
   std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) override {
     return make_device_routine(station_, plan, call);
@@ -60,7 +68,11 @@ class DeviceExecutor final : public Executor {
     parameter.bytes = transfer.bytes;
     parameter.word = word_at(transfer.word);
     parameter.value = transfer.value;
-    const std::size_t blocks = std::min(divide_up(transfer.bytes, device::Transfer::piece), station_.blocks);
+    const bool far = station_.member.is_remote(transfer.peer);
+    if (far && transfer.bytes == 0 && transfer.word == nullptr) return;
+    if (far) parameter.far = transfer.fetches ? device::Transfer::source : device::Transfer::destination;
+    const std::size_t blocks =
+        far ? 1 : std::min(divide_up(transfer.bytes, device::Transfer::piece), station_.blocks);
     station_.enqueue(given, Lane::Order::stream, [&](Stream stream, bool /*captured*/) {
       // The end of a launch is what tells that all of several blocks are done.
       if (blocks > 1) {

@@ -65,7 +65,9 @@ Failure explain(const group::Member& member, const Fault& fault) {
 }  // namespace
 
 DeviceHealth::DeviceHealth(group::Member& member, backend::Accelerator& accelerator)
-    : member_(member), mailbox_(std::static_pointer_cast<device::Mailbox>(accelerator.host_page())) {
+    : member_(member),
+      mailbox_(std::static_pointer_cast<device::Mailbox>(
+          accelerator.host_memory(backend::Accelerator::host_page_bytes))) {
   static_assert(sizeof(device::Mailbox) <= backend::Accelerator::host_page_bytes);
   mailbox_->timeout_ns = static_cast<device::u64>(member.settings().timeout.count());
   mailbox_->clock_ns = now_ns();

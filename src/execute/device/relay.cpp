@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include "group/thread.hpp"
+
 namespace peerloom::execute {
 
 using namespace std::chrono_literals;

@@ -17,6 +17,8 @@ namespace {
 using device::u32;
 
 constexpr std::size_t most_packet_threads = device::most_packet_threads;
+/// Across hosts each replica sends messages of its own, which should not be short.
+constexpr std::size_t network_grain = 126 << 10;
 constexpr std::size_t warp = device::warp_threads;
 
 /// Blocks wait for each other, so no more may be launched than can run at once.
@@ -61,8 +63,10 @@ class Geometry {
             .packet_bytes = device::arena::packet_area / device::packet_bytes * device::packet_payload,
             .replicas =
                 plan.replicas != 0 ? std::min(replicas, static_cast<std::size_t>(plan.replicas)) : replicas,
-            .grain = plan.replicas != 0 ? piece_unit : one_access_each,
-            .staged_piece = std::size_t{64} << 10};
+            .grain = plan.replicas != 0   ? piece_unit
+                     : plan.hosts.empty() ? one_access_each
+                                          : network_grain,
+            .staged_piece = std::size_t{plan.hosts.empty() ? 64U : 252U} << 10};
   }
 
   std::size_t workers_;

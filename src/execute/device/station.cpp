@@ -38,7 +38,11 @@ Station::Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accel
       lane(gpu, own_stream),
       arena(heap.allocate_private(device::arena::scratch + 2 * scratch_bytes +
                                   WindowTables::bytes_for(rank.size()))),
-      tables(gpu, own_stream, heap, lane, *arena) {}
+      tables(gpu, own_stream, heap, lane, *arena) {
+  if (group::Transport* transport = heap.transport())
+    relay =
+        std::make_unique<Relay>(rank, *transport, health.mailbox()->errands, [this] { return lane.idle(); });
+}
 
 device::Identity Station::identity() const {
   return {reinterpret_cast<char*>(arena->local), health.mailbox(), member.rank(), member.size()};

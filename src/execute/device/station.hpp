@@ -4,6 +4,7 @@
 
 #include "execute/device/health.hpp"
 #include "execute/device/lane.hpp"
+#include "execute/device/relay.hpp"
 #include "execute/device/window_tables.hpp"
 #include "group/heap.hpp"
 
@@ -27,6 +28,7 @@ struct Station {
   void enqueue(std::optional<Stream> stream, Lane::Order order, Issue&& issue) {
     check();
     if (stream && fellows > 1) check_room(*stream);
+    if (relay) relay->expect_work();
     lane.enqueue(stream, order, issue);
     if (!stream) check();
   }
@@ -43,6 +45,8 @@ struct Station {
   Lane lane;
   std::shared_ptr<const group::Region> arena;
   WindowTables tables;
+  /// Null on one host.
+  std::unique_ptr<Relay> relay;
 };
 
 }  // namespace peerloom::execute

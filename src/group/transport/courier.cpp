@@ -26,9 +26,9 @@ std::unique_ptr<Wire> open_wire(const Wire::Setup& setup) {
     // Otherwise loading UCX would take over the program's SIGHUP, and its handlers of crashes.
     default_variable("UCX_DEBUG_SIGNO", "0");
     default_variable("UCX_ERROR_SIGNALS", "");
-    const Library plugin =
-        Library::plug_in("the UCX plug-in, which a job across hosts needs", "libpeerloom_ucx.so",
-                         "install UCX with its headers (libucx-dev), and build Peerloom again");
+    const Library plugin = Library::plug_in(
+        "the UCX plug-in for jobs across hosts", "libpeerloom_ucx.so",
+        "install UCX with its headers (libucx-dev), and build Peerloom again", "install UCX 1.13 or later");
     return reinterpret_cast<OpenWire*>(plugin.find(open_wire_symbol));
   }();
   std::string error;

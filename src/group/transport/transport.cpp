@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
+#include "group/thread.hpp"
 
 namespace peerloom::group {
 namespace {
@@ -111,7 +112,8 @@ std::unique_lock<std::mutex> Transport::borrow() {
   return std::unique_lock(mutex_);
 }
 
-Transport::Shared Transport::share(Member& member, const Call& call, Exposures::Entry region) {
+std::shared_ptr<void> Transport::share(Member& member, const Call& call, Exposures::Entry region,
+                                       std::vector<std::byte*>& addresses) {
   struct Notice {
     Failure failure;
     std::uint32_t key = 0;
@@ -136,25 +138,24 @@ Transport::Shared Transport::share(Member& member, const Call& call, Exposures::
   });
   const std::vector<Notice> notices = member.gather(call, mine);
 
-  Shared shared{std::vector<std::byte*>(notices.size()), nullptr};
   std::vector<Far> held;
   for (int peer = 0; peer < member.size(); ++peer) {
     const Notice& notice = notices[static_cast<std::size_t>(peer)];
     if (notice.failure || (peer != member.rank() && !member.is_remote(peer))) continue;
     held.push_back({peer, notice.key});
     if (peer == member.rank()) continue;
-    shared.addresses[static_cast<std::size_t>(peer)] = held.back().pointer();
+    addresses[static_cast<std::size_t>(peer)] = held.back().pointer();
     const auto lock = borrow();
     courier_.learn(held.back(), {notice.rma_key.data(), notice.rma_key_bytes}, notice.address);
   }
-  shared.hold = {nullptr, [transport = weak_from_this(), held, birthplace = Birthplace()](void*) {
-                   if (birthplace.forked()) return;
-                   if (const auto alive = transport.lock()) alive->release(held);
-                 }};
+  std::shared_ptr<void> hold{nullptr, [transport = weak_from_this(), held, birthplace = Birthplace()](void*) {
+                               if (birthplace.forked()) return;
+                               if (const auto alive = transport.lock()) alive->release(held);
+                             }};
   for (const Notice& notice : notices) {
     if (notice.failure) notice.failure.raise();
   }
-  return shared;
+  return hold;
 }
 
 void Transport::release(const std::vector<Far>& regions) {

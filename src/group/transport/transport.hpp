@@ -17,22 +17,16 @@ namespace peerloom::group {
 /// the transport's own serves the peers, so that their puts and gets need no call of this rank's.
 class Transport : public std::enable_shared_from_this<Transport> {
  public:
-  /// A region as the ranks on other hosts have it.
-  struct Shared {
-    /// By rank, and null for those on this host.
-    std::vector<std::byte*> addresses;
-    /// Dropping it tells them that this rank is done with the region.
-    std::shared_ptr<void> hold;
-  };
-
   /// Collective. The last reference leaves the network, and must go before the member does.
   /// `always_rma` uses RMA even where UCX only emulates it.
   static std::shared_ptr<Transport> open(Member& member, Space space, bool always_rma = false);
 
   Transport(Member& member, Space space, bool always_rma) : courier_(member, space, always_rma) {}
 
-  /// Collective, as part of `call`.
-  Shared share(Member& member, const Call& call, Exposures::Entry region);
+  /// Collective, as part of `call`. Puts the `Far` address of each remote rank's region in `addresses`.
+  /// Dropping the result tells them that this rank is done with those.
+  std::shared_ptr<void> share(Member& member, const Call& call, Exposures::Entry region,
+                              std::vector<std::byte*>& addresses);
   /// Returns when the other hosts know of all that this rank has released.
   void settle_releases();
   /// Before any peer sends. By default the rank's memory is the host's.

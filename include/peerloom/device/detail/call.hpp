@@ -1,6 +1,6 @@
 #pragma once
 
-#include "peerloom/device/detail/wait.hpp"
+#include "peerloom/device/detail/errand.hpp"
 
 namespace peerloom::device {
 
@@ -71,6 +71,24 @@ class Call {
     Vector* header = header_in(peers_arena, number_, launch_.self.rank);
 #pragma unroll
     for (int i = 0; i < Count; ++i) store_relaxed(header + i, pack(words[i], number_));
+  }
+
+  /// The same for a peer on another host.
+  template <int Count>
+  PEERLOOM_INLINE void post_header(char* peers_arena, const u64 (&words)[Count]) {
+    Errand errand{};
+    errand.to = reinterpret_cast<char*>(header_in(peers_arena, number_, launch_.self.rank));
+    errand.bytes = Count * sizeof(Vector);
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      errand.payload[2 * i] = pack(words[i], number_).low;
+      errand.payload[2 * i + 1] = pack(words[i], number_).high;
+    }
+    ask_host(errand);
+  }
+
+  PEERLOOM_INLINE void ask_host(const Errand& errand) {
+    given_up_ = given_up_ || !hand_over(launch_.self, errand);
   }
 
   /// Waits for a peer's header, and gives up if it describes another call.

@@ -3,7 +3,7 @@
 // The kernel behind send and receive. Each block is a lane, which takes every `lanes`-th slot's worth of each
 // message. It serves all open channels in turn and blocks on none, so a batch needs no block per peer.
 
-#include "peerloom/device/detail/wait.hpp"
+#include "peerloom/device/detail/errand.hpp"
 
 namespace peerloom::device {
 
@@ -30,7 +30,7 @@ class Cursor {
 
   /// For the whole block.
   PEERLOOM_INLINE void copy(const Exchange& exchange) const {
-    if (state_ != State::ready || (message_.sends && address_ != nullptr)) return;
+    if (state_ != State::ready || (message_.sends && (address_ != nullptr || message_.far))) return;
     u64 offset = offset_;
 #pragma unroll 1
     do {
@@ -52,7 +52,15 @@ class Cursor {
     // The releases follow a barrier, so they cover the whole block's accesses. They pair with `look`.
     if (!message_.sends) {
       own.received = ++slots_;
-      store_release(&peers.freed, slots_);
+      if (!message_.far) {
+        store_release(&peers.freed, slots_);
+      } else if (slots_ % (channels::depth / 2) == 0) {
+        // A credit costs the network as much as a message does, and no remote sender waits for an odd one.
+        if (!hand_over(exchange.self, setting(&peers.freed, slots_))) return give_up();
+      }
+    } else if (message_.far) {
+      if (!post(exchange, peers.envelopes[slots_ % channels::depth])) return give_up();
+      own.sent = ++slots_;
     } else if (!offered_) {
       channels::Envelope& envelope = peers.envelopes[slots_ % channels::depth];
       envelope.count = message_.call[0];
@@ -105,6 +113,22 @@ class Cursor {
     Port& receivers =
         message_.sends ? port(exchange, message_.peer, rank) : port(exchange, rank, message_.peer);
     return reinterpret_cast<char*>(&receivers + 1) + slots_ % channels::depth * exchange.slot_bytes;
+  }
+
+  PEERLOOM_INLINE void give_up() { state_ = State::failed; }
+
+  /// Has the host fill the next slot of a peer on another.
+  PEERLOOM_INLINE bool post(const Exchange& exchange, channels::Envelope& envelope) const {
+    Errand data{};
+    data.to = slot(exchange);
+    data.from = message_.data + offset_;
+    data.bytes = bytes() - offset_ < exchange.slot_bytes ? bytes() - offset_ : exchange.slot_bytes;
+    Errand notice = setting(&envelope.number, slots_ + 1);
+    notice.to = reinterpret_cast<char*>(&envelope.count);
+    notice.bytes = 2 * sizeof(u64);
+    notice.payload[0] = message_.call[0];
+    notice.payload[1] = message_.type;
+    return (data.bytes == 0 || hand_over(exchange.self, data)) && hand_over(exchange.self, notice);
   }
 
   PEERLOOM_INLINE u64 bytes() const { return message_.call[0] * message_.element_bytes; }

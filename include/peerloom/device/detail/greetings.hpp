@@ -40,9 +40,12 @@ class Greetings {
   PEERLOOM_INLINE explicit Greetings(const Parameter& parameter)
       : launch_(parameter.launch), addresses_(parameter.addresses) {}
 
-  PEERLOOM_INLINE void send(const Call& call, int peer) const {
+  PEERLOOM_INLINE void send(Call& call, int peer) const {
     u64 header[words];
     compose(header, peer);
+    if constexpr (Plan::remote != 0) {
+      if ((Plan::remote >> peer & 1) != 0) return call.post_header(addresses_[peer], header);
+    }
     // Releases what earlier kernels did with the buffers, to the load in `receive`.
     if constexpr (Plan::direct) fence();
     call.send_header(addresses_[peer], header);

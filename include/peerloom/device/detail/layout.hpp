@@ -31,6 +31,8 @@ inline constexpr u64 given_up = 1ULL << 33;
 inline constexpr u64 fault_claim = counters + 8ULL * most_blocks;
 /// Counts finished blocks in the last calls before the wrap.
 inline constexpr u64 scrub_count = fault_claim + 8;
+/// How many errands kernels have handed to the host.
+inline constexpr u64 errand_count = scrub_count + 8;
 inline constexpr u64 halves = 16384;
 
 /// A header is up to eight packets. The first two describe the call; `Greetings` has the rest.
@@ -78,7 +80,37 @@ struct Fault {
   u64 peers_call[2];
 };
 
-/// Host memory, which kernels touch only after they have waited for a while.
+/// What a kernel asks its host to do on another: a put and then an update of a word, either of which may be
+/// left out, or a get. The other host's addresses are `group::Far`.
+struct Errand {
+  char* to;
+  /// Null if the data is in `payload`.
+  char* from;
+  u64 bytes;
+  u64* word;
+  u64 value;
+  bool adds;
+  bool fetches;
+  /// It is done only once it has landed.
+  bool confirmed;
+  u64 payload[16];
+};
+
+struct Errands {
+  static constexpr u64 capacity = 16;
+
+  struct alignas(64) Slot {
+    /// How many errands there have been, with this one. Stored last.
+    u64 number;
+    Errand errand;
+  };
+
+  /// Written by the host.
+  alignas(128) u64 done;
+  alignas(128) Slot slots[capacity];
+};
+
+/// Host memory. Apart from errands, kernels touch it only after they have waited for a while.
 struct Mailbox {
   /// Written by the host: nonzero once the group has failed.
   u64 abort;
@@ -90,6 +122,7 @@ struct Mailbox {
   Fault fault;
   /// Written by the host ten times a second, for devices that have no clock.
   u64 clock_ns;
+  Errands errands;
 };
 
 /// Who a kernel runs for.
@@ -138,6 +171,8 @@ struct Transfer {
   static constexpr u64 piece = 64 << 10;
 
   enum Action : u32 { none, set, add, wait };
+  /// Which side is on another host.
+  enum Far : u32 { neither, destination, source };
 
   Identity self;
   char* to;
@@ -146,6 +181,7 @@ struct Transfer {
   u64* word;
   u64 value;
   Action action;
+  Far far;
   /// For a wait: a `Compare`.
   u32 compare;
 };
@@ -163,6 +199,8 @@ struct Message {
   unsigned char type;
   unsigned char element_bytes;
   bool sends;
+  /// The peer is on another host.
+  bool far;
 };
 
 /// Byte offsets in the memory of a rank's channels. Each lane, which is a block, has a *port* for each peer.

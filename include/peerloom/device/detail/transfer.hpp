@@ -2,6 +2,7 @@
 
 // The kernel behind put, get, signal and wait_signal.
 
+#include "peerloom/device/detail/errand.hpp"
 #include "peerloom/device/kernel.hpp"
 
 namespace peerloom::device {
@@ -14,11 +15,26 @@ PEERLOOM_INLINE void copy_bytes(const Transfer& transfer) {
   }
 }
 
+PEERLOOM_INLINE void transfer_far(const Transfer& transfer) {
+  Errand errand = setting(transfer.word, transfer.value);
+  errand.to = transfer.to;
+  errand.from = transfer.from;
+  errand.bytes = transfer.bytes;
+  errand.adds = transfer.action == Transfer::add;
+  errand.fetches = transfer.far == Transfer::source;
+  errand.confirmed = true;
+  if (!hand_over(transfer.self, errand)) stop_later_calls(transfer.self);
+}
+
 /// A launch that signals has one block.
 PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
   // What follows a wait that gave up must not pass its data on as good.
   u64* given_up = arena_word(transfer.self, arena::fault_claim);
   if (block_any(load_relaxed(given_up) != 0)) return;
+  if (transfer.far != Transfer::neither) {
+    if (thread_index() == 0) transfer_far(transfer);
+    return;
+  }
   copy_bytes(transfer);
   block_barrier();
   if (thread_index() != 0) return;

@@ -120,8 +120,7 @@ class Worker {
     if (call_.given_up() || round_ + distance >= rounds_) return;
     for_own(flags, [&](Flag flag) {
       // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
-      device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set,
-                     u64{call_.call()} << 32 | (round_ + 1));
+device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set, flag_value());
     });
   }
 
@@ -138,7 +137,39 @@ class Worker {
     call_.join();
   }
 
+  // Steps that reach another host, by way of this one's.
+
+  /// A put, which may have to land before the next step, and may set a flag at the same peer.
+  PEERLOOM_INLINE void put(Place from, Place to, u32 bytes, bool confirmed, Flag flag = {~0U, 0},
+                           u32 distance = 0) {
+    const bool signals = flag.peer != ~0U && round_ + distance < rounds_;
+    Errand errand = signals ? setting(flag_in(addresses_[flag.peer], flag.index), flag_value()) : Errand{};
+    errand.confirmed = confirmed;
+    move_far(errand, from, to, bytes);
+  }
+
+  PEERLOOM_INLINE void get(Place from, Place to, u32 bytes) {
+    Errand errand{};
+    errand.fetches = true;
+    move_far(errand, from, to, bytes);
+  }
+
+  PEERLOOM_INLINE void signal_far(Flag flag, u32 distance = 0) { put({}, {}, 0, false, flag, distance); }
+
  private:
+  PEERLOOM_INLINE u64 flag_value() const { return u64{call_.call()} << 32 | (round_ + 1); }
+
+  PEERLOOM_INLINE void move_far(Errand& errand, Place from, Place to, u32 bytes) {
+    if (bytes == 0 && errand.word == nullptr) return;
+    errand.from = bytes != 0 ? from.at : nullptr;
+    errand.to = to.at;
+    errand.bytes = bytes;
+    // Plain moves end in a barrier already.
+    if constexpr (uses_packets) call_.join();
+    if (thread_index() == 0) call_.ask_host(errand);
+    call_.join();
+  }
+
   static PEERLOOM_INLINE u32 replica() { return block_index() / Plan::workers; }
   static PEERLOOM_INLINE u32 replicas() { return block_count() / Plan::workers; }
   static PEERLOOM_INLINE u32 part(u32 chunk) { return chunk % Plan::split; }

@@ -69,7 +69,7 @@ class SyclDevice final : public Accelerator {
   }
   void admit(const Memory& memory) override { allocator_.admit(memory); }
   bool reaches(const void* address) override { return allocator_.reaches(address); }
-  std::shared_ptr<void> host_page() override { return allocator_.host_page(); }
+  std::shared_ptr<void> host_memory(std::size_t bytes) override { return allocator_.host_memory(bytes); }
 
   std::unique_ptr<Queue> create_queue() override { return queues_.lend(); }
   Stream default_stream() override { return {&queues_.default_queue()}; }

@@ -126,18 +126,18 @@ bool Allocator::reaches(const void* address) const {
 }
 
 // Pages are kept for reuse, since freeing may wait for kernels that wait for this rank.
-std::shared_ptr<void> Allocator::host_page() {
+std::shared_ptr<void> Allocator::host_memory(std::size_t bytes) {
   const std::scoped_lock lock(pages_mutex_);
-  if (spare_pages_.empty()) {
-    void* fresh = guarded("allocate", [&] { return ::sycl::aligned_alloc_host(page, page, site_.context); });
-    if (fresh == nullptr) throw OutOfMemory("SYCL cannot allocate a page of host memory");
-    spare_pages_.push_back(fresh);
+  if (spare_pages_[bytes].empty()) {
+    void* fresh = guarded("allocate", [&] { return ::sycl::aligned_alloc_host(page, bytes, site_.context); });
+    if (fresh == nullptr) throw OutOfMemory("SYCL cannot allocate host memory");
+    spare_pages_[bytes].push_back(fresh);
   }
-  void* start = std::memset(spare_pages_.back(), 0, page);
-  spare_pages_.pop_back();
-  return {start, [this](void* spare) {
+  void* start = std::memset(spare_pages_[bytes].back(), 0, bytes);
+  spare_pages_[bytes].pop_back();
+  return {start, [this, bytes](void* spare) {
             const std::scoped_lock spare_lock(pages_mutex_);
-            spare_pages_.push_back(spare);
+            spare_pages_[bytes].push_back(spare);
           }};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -23,7 +24,7 @@ class Allocator {
   /// Whether `allocate` has returned this memory as zeros.
   bool starts_clear(const Memory& memory) const;
   bool reaches(const void* address) const;
-  std::shared_ptr<void> host_page();
+  std::shared_ptr<void> host_memory(std::size_t bytes);
 
  private:
   const Site& site_;
@@ -31,7 +32,8 @@ class Allocator {
   /// Null unless Level Zero runs the device.
   std::unique_ptr<level_zero::Allocator> level_zero_;
   std::mutex pages_mutex_;
-  std::vector<void*> spare_pages_;
+  /// By size.
+  std::map<std::size_t, std::vector<void*>> spare_pages_;
 };
 
 }  // namespace peerloom::backend::sycl
