@@ -16,7 +16,7 @@ Relay::Relay(group::Member& member, group::Transport& transport, device::Errands
       transport_(transport),
       errands_(errands),
       idle_(std::move(idle)),
-      thread_(start_thread("peerloom-relay", [this] {
+      thread_(group::start_thread("peerloom-relay", [this] {
         try {
           run();
         } catch (const std::exception& error) {
