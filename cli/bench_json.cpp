@@ -20,6 +20,7 @@ std::string format_json(const tune::Conditions& conditions, std::span<const tune
               {"backend", name_of(conditions.backend)},
               {"device", conditions.device},
               {"ranks_per_device", conditions.ranks_per_device},
+              {"hosts", workload.hosts},
               {"pinned", conditions.pinned},
               {"method", tune::describe_method(conditions.backend)},
               {"checked", workload.states_result()},

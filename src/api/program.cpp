@@ -57,8 +57,8 @@ std::vector<std::vector<int>> Program::ranks_by_host() const { return state().ra
 
 Chunk Program::input(int rank, int index) const { return state().checked(State::input(rank, index)); }
 Chunk Program::output(int rank, int index) const { return state().checked(State::output(rank, index)); }
-Chunk Program::scratch(int rank, int index) const { return state().checked(State::scratch(rank, index)); }
-Chunk Program::slot(int owner, int peer) const { return state().slot(owner, peer); }
+Chunk Program::scratch(int rank, int index) const { return state().claim(State::scratch(rank, index)); }
+Chunk Program::slot(int owner, int peer) const { return state().claim(state().slot(owner, peer)); }
 Chunk Program::temporary(int rank) { return state().temporary(rank); }
 
 void Program::copy(Chunk from, Chunk to, Transfer transfer, std::optional<int> worker) {

@@ -11,8 +11,9 @@ namespace {
 /// For two calls that differ in nothing else.
 std::string describe_algorithm(const Call& call, const Call& other) {
   if (const auto added = AddedAlgorithm::of(call.algorithm)) {
-    return fmt::format(" by added algorithm {}{}", added->position,
-                       added->staged ? ", staged since its buffers are plain or lie otherwise" : "");
+    return fmt::format(
+        " by the algorithm that was added as number {}{}", added->position + 1,
+        added->staged ? ", staged since a buffer is plain or the call is not in its mode" : "");
   }
   const auto catalog = algorithms::catalog();
   const algorithms::Algorithm& algorithm = catalog[call.algorithm];

@@ -64,12 +64,9 @@ bool Collectives::adopt(std::uint16_t algorithm, const Buffers& buffers, execute
   }
   const Repertoire::Added* added = repertoire_.added(algorithm, work.call.root);
   if (added == nullptr) return false;
-  // Only the root knows whether its call is in place, and all ranks must come to the same choice.
   const Modes modes = added->plan.modes;
-  const bool in_its_mode = modes == Modes::both ||
-                           (!plan::has_root(added->plan) && buffers.in_place == (modes == Modes::in_place));
-  which->staged =
-      member_.spans_hosts() || !in_its_mode || (added->direct && !locate({true, true}, buffers, work));
+  const bool in_its_mode = modes == Modes::both || buffers.in_place == (modes == Modes::in_place);
+  which->staged = added->always_staged || !in_its_mode || !locate(added->needs, buffers, work);
   work.call.algorithm = which->number();
   return true;
 }

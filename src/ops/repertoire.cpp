@@ -40,6 +40,27 @@ std::optional<int> in_place_at(const plan::Plan& plan, int rank) {
   return shift / plan.split;
 }
 
+/// Each rank chooses by its own buffers, and all must choose alike. So where peers touch a buffer that only
+/// the root has, the others go by the one that they have.
+plan::Exposure needs_of(const plan::Plan& plan) {
+  plan::Exposure needs;
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    const plan::Exposure exposed = plan::exposure(plan, rank);
+    needs = {needs.input || exposed.input, needs.output || exposed.output};
+  }
+  const bool roots_own =
+      plan::has_root(plan) && (only_root_has_input(plan.collective) ? needs.input : needs.output);
+  return roots_own ? plan::Exposure{true, true} : needs;
+}
+
+bool hides_its_mode(const plan::Plan& plan) {
+  if (plan.modes == Modes::both) return false;
+  if (!plan.custom) return plan::has_root(plan);
+  int overlaid = 0;
+  for (int rank = 0; rank < plan.ranks(); ++rank) overlaid += in_place_at(plan, rank) ? 1 : 0;
+  return overlaid != plan.ranks() && (overlaid != 0 || plan.modes == Modes::in_place);
+}
+
 /// Fails the group unless every rank has the same `key`. `text` stands for it in the message.
 template <class Key>
 void expect_alike(group::Member& member, Call::Kind kind, const Key& key, std::string_view text) {
@@ -102,8 +123,11 @@ Repertoire::Added Repertoire::checked(const plan::LoadedPlan& loaded) const {
       position < entries_.size() ? added(AddedAlgorithm{position}.number(), plan.root) : nullptr;
   if (earlier != nullptr && earlier->plan != plan) refuse_as("has the name of another that was added before");
 
-  Added result{.plan = plan, .direct = plan::is_direct(plan), .shape = shape_of(plan, member_.rank())};
-  const bool takes_any_buffers = !result.direct && plan.modes == Modes::both;
+  Added result{.plan = plan,
+               .needs = needs_of(plan),
+               .always_staged = member_.spans_hosts() || hides_its_mode(plan),
+               .shape = shape_of(plan, member_.rank())};
+  const bool takes_any_buffers = result.needs == plan::Exposure() && plan.modes == Modes::both;
   if (takes_any_buffers && !member_.spans_hosts()) return result;
   result.staged = placed(takes_any_buffers ? plan : plan::staged(plan));
   if (const plan::Report report = plan::verify(*result.staged); !report.sound())

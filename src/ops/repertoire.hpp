@@ -10,6 +10,7 @@
 #include "algorithms/catalog.hpp"
 #include "execute/executor.hpp"
 #include "ops/arguments.hpp"
+#include "plan/collective.hpp"
 #include "plan/file/load.hpp"
 
 namespace peerloom::ops {
@@ -26,8 +27,10 @@ class Repertoire {
   /// A verified plan of the user's.
   struct Added {
     plan::Plan plan;
-    /// Peers touch each other's buffers.
-    bool direct = false;
+    /// The buffers that must be symmetric on every rank for the plan to run as it is.
+    plan::Exposure needs{};
+    /// Not every rank can tell whether a call is in the plan's one mode.
+    bool always_staged = false;
     /// What runs if the buffers are plain and the plan is direct, if the call's mode is not the plan's, or
     /// across hosts.
     std::optional<plan::Plan> staged{};

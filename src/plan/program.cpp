@@ -27,6 +27,7 @@ Program::Program(Plan shape, int ranks)
     refuse(fmt::format("ranks must be 1 to {}, not {}", limits::ranks, ranks));
   shape_.steps.resize(ranks);
   scratch_used_.resize(ranks);
+  temporaries_.resize(ranks);
   check_shape();
   for (int rank = 0; rank < ranks; ++rank) {
     for (int index = input_chunks(shape_) - 1; index >= 0; --index) {
@@ -87,7 +88,19 @@ void Program::require(Chunk output, std::vector<Chunk> inputs) {
 
 Chunk Program::temporary(int rank) {
   check_bounds(scratch(rank));
+  temporaries_[rank].resize(scratch_used_[rank]);
+  temporaries_[rank].push_back(true);
   return scratch(rank, scratch_used_[rank]++);
+}
+
+Chunk Program::claim(Chunk chunk) {
+  check_bounds(chunk);
+  const std::vector<bool>& taken = temporaries_[chunk.rank];
+  if (chunk.index < std::ssize(taken) && taken[chunk.index])
+    refuse(fmt::format("{} is a temporary: name scratch and slots before making any, or use only one way",
+                       describe(chunk)));
+  scratch_used_[chunk.rank] = std::max(scratch_used_[chunk.rank], chunk.index + 1);
+  return chunk;
 }
 
 Chunk Program::slot(int owner, int peer) const {

@@ -50,6 +50,8 @@ class Program {
   Chunk slot(int owner, int peer) const;
   /// A scratch chunk past all that the program has used so far.
   Chunk temporary(int rank);
+  /// Returns a scratch chunk that is named by its number, and keeps temporaries off it. Refuses one of them.
+  Chunk claim(Chunk chunk);
 
   /// The other ranks, from rank + 1 round. In this order no two ranks turn to the same peer at once, and
   /// all ranks' steps look alike.
@@ -106,6 +108,8 @@ class Program {
   ChunkMap<Value> values_;
   /// For each rank, how many scratch chunks are spoken for.
   std::vector<int> scratch_used_;
+  /// For each rank, which of them are temporaries.
+  std::vector<std::vector<bool>> temporaries_;
   std::vector<Operation> operations_;
 };
 

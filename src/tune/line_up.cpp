@@ -22,7 +22,8 @@ std::atomic_ref<std::uint64_t> flag_at(std::byte* address) {
 }  // namespace
 
 LineUp::LineUp(ops::Engine& engine, bool own_cores) : engine_(engine) {
-  if (own_cores && engine.device().accelerator() == nullptr) flags_ = engine.allocate(group::line_pair);
+  if (own_cores && engine.device().accelerator() == nullptr && !engine.member().spans_hosts())
+    flags_ = engine.allocate(group::line_pair);
 }
 
 void LineUp::wait() {

@@ -207,13 +207,14 @@ Meter::Meter(ops::Engine& engine, const Workload& workload, std::size_t most_byt
       line_up_(engine, pinning_.all_pinned()),
       arena_(engine, workload.buffers,
              std::ranges::max(gather(engine, workspace_for(engine, workload, most_bytes).bytes()))) {
+  workload_.hosts = std::ranges::max(engine.member().hosts()) + 1;
   if (workload.plan) engine.add_algorithm(workload.plan->loaded);
 }
 
 Conditions Meter::conditions() const {
   return {.workload = workload_,
           .ranks = engine_.size(),
-          .threads = engine_.size() > 1 && engine_.member().one_process(),
+          .threads = engine_.size() > workload_.hosts && engine_.member().one_process(),
           .backend = engine_.device().backend(),
           .device = engine_.device().name(),
           .ranks_per_device = engine_.ranks_per_device(),

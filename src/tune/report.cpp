@@ -23,6 +23,7 @@ std::string describe_ranks(const Conditions& conditions) {
     text += fmt::format("; {} ranks share one device, so their data crosses no link",
                         conditions.ranks_per_device);
   }
+  if (conditions.workload.hosts > 1) text += fmt::format("; {} hosts", conditions.workload.hosts);
   return text;
 }
 

@@ -37,6 +37,8 @@ struct Workload {
   bool scaled = false;
   /// Takes the place of `algorithm`, and of `collective` if it has a custom one.
   std::shared_ptr<const SoundPlan> plan{};
+  /// On several, the default algorithms round at each.
+  int hosts = 1;
 
   /// The plan, if its collective is a custom one.
   const plan::Plan* custom() const;

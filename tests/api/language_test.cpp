@@ -72,6 +72,14 @@ TEST(Language, OneProgramLowersWithAnyOptions) {
   }
 }
 
+TEST(Language, ATemporaryIsNeverASlotToo) {
+  Program program("mixed", Collective::all_reduce, 3);
+  const Chunk slot = program.slot(0, 1);
+  EXPECT_NE(program.temporary(0), slot);
+  EXPECT_EQ(program.slot(0, 1), slot);
+  EXPECT_THROW(program.slot(0, 2), InvalidArgument);
+}
+
 TEST(Language, AWrongProgramGetsAFindingAndNoFold) {
   Program program("half", Collective::all_reduce, 2);
   for (const int rank : {0, 1}) program.copy(program.input(rank), program.output(rank));

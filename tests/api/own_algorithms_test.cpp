@@ -144,6 +144,11 @@ TEST_P(OwnAlgorithms, ServeTheRootsThatTheyHavePlansFor) {
     for (const Memory memory : memories) EXPECT_TRUE(broadcast(memory, 2, "spray"));
     EXPECT_TRUE(throws<InvalidArgument>([&] { broadcast(Memory::plain, 1, "spray"); }, {"spray", "root 1"}));
     EXPECT_TRUE(broadcast(Memory::plain, 1, ""));
+
+    // No peer touches the root's input, so its kind makes no difference.
+    upload(group, data.in(Memory::plain), pattern(9, 1'000));
+    group.broadcast(data.in(Memory::plain), data.in(Memory::symmetric), 0, {.algorithm = "spray"});
+    EXPECT_EQ(download(group, data.in(Memory::symmetric)), pattern(9, 1'000));
   });
 }
 

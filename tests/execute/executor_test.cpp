@@ -77,6 +77,10 @@ TEST_P(Executors, RunRanksWhoseStepsDiffer) {
   expect_exact(samples::all_reduce_through_rank_0(3, {.protocol = plan::Protocol::packets}), 4);
 }
 
+TEST_P(Executors, KeepAPlanWithPacketsToOneRoundAndItsStagesInOrder) {
+  expect_exact(samples::all_reduce_in_one_round(), 4);
+}
+
 TEST_P(Executors, RunSeveralWorkersWithCredits) { expect_exact(samples::all_gather_with_credits(), 5); }
 
 TEST_P(Executors, FoldWorkersOntoOneBlock) { expect_exact(samples::all_gather_with_credits(), 1); }

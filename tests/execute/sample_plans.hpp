@@ -22,6 +22,29 @@ inline plan::Plan all_reduce_through_rank_0(int ranks, plan::LoweringOptions opt
   return plan::lower(program, options);
 }
 
+/// Two ranks whose lists have a later stage first. It is sound only as one round a call, which a packet chunk
+/// makes it, though none is used.
+inline plan::Plan all_reduce_in_one_round() {
+  using plan::Program;
+  using Kind = plan::Step::Kind;
+  plan::Plan result{.name = "once", .scratch_chunks = 1, .packet_chunks = 1, .flags = 1, .steps = {}};
+  for (const int rank : {0, 1}) {
+    const plan::Chunk input = Program::input(rank);
+    result.steps.push_back({
+        {.kind = Kind::wait, .stage = 1, .flags = {{1 - rank, 0}}},
+        {.kind = Kind::reduce,
+         .stage = 1,
+         .sources = {input, Program::scratch(rank)},
+         .destinations = {Program::output(rank)},
+         .extent = input,
+         .completes = true},
+        {.sources = {input}, .destinations = {Program::scratch(1 - rank)}, .extent = input},
+        {.kind = Kind::signal, .flags = {{1 - rank, 0}}},
+    });
+  }
+  return result;
+}
+
 /// Two ranks, each with a sending and a receiving worker, and one copy of the scratch that takes a credit.
 inline plan::Plan all_gather_with_credits() {
   using plan::Program;

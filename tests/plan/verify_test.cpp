@@ -274,6 +274,43 @@ TEST(Verify, RefusesAProofThatWouldTakeTooLong) {
   EXPECT_TRUE(is_refused(plan, Kind::malformed, "too large to verify"));
 }
 
+TEST(Verify, WrongResultWhereOnlySomeRanksCallInPlace) {
+  // In place the ranks swap their inputs first, which does no harm only if both do.
+  Plan plan{.name = "swap", .scratch_chunks = 1, .packet_chunks = 2, .steps = {}};
+  for (const int rank : {0, 1}) {
+    const Chunk input{rank, Buffer::input, 0};
+    const Chunk output{rank, Buffer::output, 0};
+    const Chunk kept{rank, Buffer::scratch, 0};
+    plan.steps.push_back({
+        {.sources = {input}, .destinations = {{1 - rank, Buffer::packets, 0}}, .extent = input},
+        {.sources = {{rank, Buffer::packets, 0}}, .destinations = {output}, .extent = input},
+        {.sources = {input}, .destinations = {{1 - rank, Buffer::packets, 1}, kept}, .extent = input},
+        {.kind = Step::Kind::reduce,
+         .sources = {kept, {rank, Buffer::packets, 1}},
+         .destinations = {output},
+         .extent = input,
+         .completes = true},
+    });
+  }
+  EXPECT_TRUE(is_refused(plan, Finding::Kind::wrong_result, "after the output that lies over it"));
+  plan.modes = Modes::in_place;
+  EXPECT_TRUE(is_sound(plan));
+}
+
+TEST(Verify, DeadlockOnPacketsThatAreNeverSentThoughNoResultIsStated) {
+  const Chunk first{0, Buffer::input, 0};
+  const Chunk last{0, Buffer::input, 1};
+  const Chunk packets{1, Buffer::packets, 0};
+  const Plan plan{
+      .name = "short",
+      .split = 2,
+      .packet_chunks = 1,
+      .steps = {{{.sources = {last}, .destinations = {packets}, .extent = last}},
+                {{.sources = {packets}, .destinations = {{1, Buffer::output, 0}}, .extent = first}}},
+      .custom = CustomCollective{}};
+  EXPECT_TRUE(is_refused(plan, Finding::Kind::deadlock, "may be shorter"));
+}
+
 TEST(Verify, WrongResultOnlyInPlace) {
   const auto reduce_again = [](Plan& plan) { plan.steps[0].push_back(plan.steps[0].back()); };
   EXPECT_TRUE(is_refused(with(reduce_again), Kind::wrong_result, "in a call in place"));

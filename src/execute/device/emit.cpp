@@ -318,6 +318,15 @@ void {name}(PEERLOOM_PARAMETER Worker<Plan>::Parameter parameter) {{
 }}
 )";
 
+/// A plan with packets has one round and gets no loop, so its stages are put one after another.
+Plan for_kernel(const Plan& given) {
+  Plan plan = with_packets_by_sender(given);
+  for (std::vector<Step>& steps : plan.steps) {
+    if (plan.packet_chunks != 0) std::ranges::stable_sort(steps, {}, &Step::stage);
+  }
+  return plan;
+}
+
 /// The steps of `rank`, in a text that serves as many ranks as it can.
 std::string body_of(const Plan& plan, Form form, int rank, const std::string& indent = "  ") {
   std::vector<int> ranks(plan.steps.size());
@@ -361,12 +370,12 @@ int threads_for(const Plan& plan) {
 }
 
 std::string emit_kernel(const Plan& given, int rank, DataType type, Reduce op) {
-  const Plan plan = with_packets_by_sender(given);
+  const Plan plan = for_kernel(given);
   return kernel_of(plan, rank, Form::usual, type, op, body_of(plan, Form::usual, rank));
 }
 
 std::string emit_scaled_kernel(const Plan& given, int rank, DataType type) {
-  const Plan plan = with_packets_by_sender(given);
+  const Plan plan = for_kernel(given);
   return kernel_of(plan, rank, Form::scaled, type, Reduce::sum, body_of(plan, Form::scaled, rank));
 }
 

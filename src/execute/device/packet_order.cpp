@@ -19,7 +19,8 @@ plan::Plan with_packets_by_sender(const plan::Plan& plan) {
     }
   }
   plan::Plan result = plan;
-  if (layers * plan.ranks() > 2 * plan.packet_chunks) return result;
+  // Even unused packet chunks keep a plan to one round, which its proof may rest on.
+  if (layers == 0 || layers * plan.ranks() > 2 * plan.packet_chunks) return result;
 
   result.packet_chunks = layers * plan.ranks();
   const auto renumber = [&](plan::Chunk& chunk) {

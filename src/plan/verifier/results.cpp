@@ -111,6 +111,12 @@ class ResultCheck {
     const Content& content = content_of(chunk);
     if (!content.defined)
       return refuse(id, fmt::format("reads {} before anything is written to it", describe(chunk)));
+    // With this, a plan that is right in both modes is right too where only some ranks call in place.
+    if (chunk.buffer == Buffer::input && content.writer && content.value && runs_out_of_place(plan_) &&
+        content.value->terms != Terms{term_of(chunk)}) {
+      return refuse(id,
+                    fmt::format("reads {} after the output that lies over it is written", describe(chunk)));
+    }
     const int extent = wiring_.step(id).extent.index % plan_.split;
     if (content.value && index_in(*content.value) % plan_.split != extent) {
       return refuse(id, fmt::format("has the extent of part {} of a block, but {} holds part {}", extent,
@@ -242,12 +248,34 @@ void check_extents(const Plan& plan, Findings& findings) {
   });
 }
 
+/// A reader that expects more of a packet chunk than was written would wait for ever. Where a result is
+/// stated, following the values finds that too.
+void check_packet_extents(const Plan& plan, Findings& findings) {
+  ChunkMap<int> written(plan.ranks());
+  for_each_step(plan, [&](StepId, const Step& step) {
+    for (const Chunk& chunk : step.destinations) {
+      if (chunk.buffer == Buffer::packets) written[chunk] = step.extent.index % plan.split;
+    }
+  });
+  for_each_step(plan, [&](StepId id, const Step& step) {
+    for (const Chunk& chunk : step.sources) {
+      const int extent = step.extent.index % plan.split;
+      if (chunk.buffer != Buffer::packets || written[chunk] == extent || findings.full()) continue;
+      findings.add(
+          Kind::deadlock, id,
+          fmt::format("waits for part {} of a block in {}, which is sent part {}, and that may be shorter",
+                      extent, describe(chunk), written[chunk]));
+    }
+  });
+}
+
 }  // namespace
 
 void check_results(const Wiring& wiring, Findings& findings, Report& report) {
   const Plan& plan = wiring.plan();
   check_extents(plan, findings);
   if (!states_result(plan)) {
+    check_packet_extents(plan, findings);
     report.rank_order = false;
     return;
   }

@@ -202,7 +202,8 @@ device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set, flag_val
   template <class Action, int S, int D, int Count>
   PEERLOOM_INLINE void run(const Move<S, D> (&moves)[Count]) {
     if constexpr (uses_packets) {
-      move_packets<Action>(moves, call_);
+      // A block that has given up may lack its peers' addresses.
+      if (!Plan::direct || !call_.given_up()) move_packets<Action>(moves, call_);
     } else {
       if (!call_.given_up()) move_plain<Action>(moves);
       block_barrier();
