@@ -58,6 +58,11 @@ device::Peers WindowTables::handle(const device::Identity& self,
   auto known = slots_.find(window);
   if (known == slots_.end()) {
     if (!heap_.holds(window.get())) throw InvalidArgument("peers: it is not a window of this group");
+    if (window->remote != 0) {
+      throw InvalidArgument(
+          "peers: the group spans hosts, and a kernel reaches only its own host's memory: "
+          "use a window of split(host(rank()))");
+    }
     if (device_.capture_id(own_stream_) != 0)
       throw InvalidArgument(
           "peers: the group's stream is being captured: make a window's first handle before that");
