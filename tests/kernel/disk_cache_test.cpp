@@ -166,7 +166,7 @@ TEST_F(Disk, OfEightProcessesOneCompiles) {
   compiler.meanwhile = [] { std::this_thread::sleep_for(200ms); };
   std::deque<Child> ranks;
   for (int rank = 0; rank < 8; ++rank) ranks.emplace_back([&] { return build_as_child(); });
-  std::vector<Origin> origins;
+  std::deque<Origin> origins;
   for (Child& rank : ranks) origins.push_back(static_cast<Origin>(rank.wait()));
   EXPECT_EQ(std::ranges::count(origins, Origin::compiler), 1);
   EXPECT_EQ(std::ranges::count(origins, Origin::disk), 7);
@@ -193,7 +193,7 @@ TEST_F(Disk, TheDeathOfTheCompilingProcessStrandsNobodyThoughItsChildLivesOn) {
 
   const auto death = std::chrono::steady_clock::now();
   first.kill();
-  std::vector<Origin> origins;
+  std::deque<Origin> origins;
   for (Child& rank : ranks) origins.push_back(static_cast<Origin>(rank.wait()));
   EXPECT_LT(std::chrono::steady_clock::now() - death, 10s);
   EXPECT_EQ(std::ranges::count(origins, Origin::compiler), 1);

@@ -76,7 +76,7 @@ inline void open_gate(backend::Accelerator& /*device*/, const std::function<void
 
 /// A cache of 64 fake devices over a folder of its own.
 class CacheTest : public testing::Test {
- protected:
+ public:
   CacheTest() {
     for (int index = 0; index < 64; ++index) devices.emplace_back(index);
     settings.cache_dir = folder / "cache";

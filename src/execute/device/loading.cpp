@@ -24,7 +24,8 @@ kernel::Gate gate_with_timeout(std::chrono::nanoseconds timeout) {
     const Clock::time_point start = Clock::now();
     if (Lane::try_while_idle(device, load)) return;
     std::this_thread::sleep_for(pause);
-    if ((waited += Clock::now() - start) < timeout) return;
+    waited += Clock::now() - start;
+    if (waited < timeout) return;
     throw Error(fmt::format(
         "a group kept {} device {} busy for {:g} s, so no kernel could be loaded there: ranks load with "
         "Group::load",
