@@ -106,8 +106,8 @@ void add_bench(CLI::App& app, int& exit_code) {
       "all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather or scatter");
   add("-n", "N", typed->ranks, "Start N ranks; without it, join the job of a launcher");
   add("--root", "RANK", typed->root, "Of a broadcast, reduce, gather or scatter [0]");
-  add("--backend", "NAME", typed->backend, "cpu or cuda [PEERLOOM_BACKEND, or cpu]");
-  add("--ranks", "KIND", typed->ranks_as, "processes or threads [processes on the CPU, threads on a GPU]");
+  add("--backend", "NAME", typed->backend, "cpu, cuda or sycl [PEERLOOM_BACKEND, or cpu]");
+  add("--ranks", "KIND", typed->ranks_as, "processes or threads [threads on CUDA, otherwise processes]");
   add("-b,--min-bytes", "SIZE", typed->min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
   add("-e,--max-bytes", "SIZE", typed->max_bytes, "The largest size [16M]");
   add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");

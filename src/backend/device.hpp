@@ -109,6 +109,8 @@ class Device : public Resource {
 
   /// The stream does not wait for the default stream. On the CPU, work is done when it is enqueued.
   virtual std::unique_ptr<Queue> create_queue() = 0;
+  /// The same, for a rank whose kernels wait for those of other threads of this process.
+  virtual std::unique_ptr<Queue> create_queue_for_threads() { return create_queue(); }
   /// What a null stream stands for.
   virtual Stream default_stream() { return {}; }
   virtual void synchronize(Stream stream) = 0;

@@ -62,6 +62,7 @@ std::optional<std::size_t> wrong_count(const Row& row, const Conditions& conditi
 }
 
 std::string_view describe_method(Backend backend) {
+  if (backend == Backend::sycl) return "the median call with its launch and wait, on its slowest rank";
   return backend == Backend::cpu
              ? "the median call, on its slowest rank, with the input rewritten before each"
              : "per call in the median replay of a graph, on its slowest rank";

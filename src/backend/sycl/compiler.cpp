@@ -83,7 +83,8 @@ std::vector<std::string> command_for(const Workshop& workshop, const Source& sou
   // DPC++ leaves this one library for its runtime to link, which it does only for its own images.
   const fs::path bfloat16 = fs::canonical(icpx).parent_path() / "../lib/libsycl-fallback-bfloat16.bc";
   if (fs::exists(bfloat16))
-    words.insert(words.end(), {"-Xclang", "-mlink-builtin-bitcode", "-Xclang", bfloat16});
+    words.insert(words.end(),
+                 {"-Xsycl-target-frontend", fmt::format("-mlink-builtin-bitcode \"{}\"", bfloat16.string())});
   if (target == cpu_target) words.emplace_back("-DPEERLOOM_SYCL_CPU");
   for (const std::string& include : source.include_folders) words.push_back("-I" + include);
   words.insert(words.end(), source.options.begin(), source.options.end());

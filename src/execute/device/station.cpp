@@ -33,7 +33,8 @@ Station::Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accel
       // Kernels index the scratch with 32 bits.
       scratch_bytes(round_down(std::min(rank.settings().staging_bytes.value_or(0) / 2, std::size_t{1} << 31),
                                piece_unit)),
-      blocks(static_cast<std::size_t>(std::min(rank.settings().max_blocks.value_or(1), device::most_blocks))),
+      blocks(static_cast<std::size_t>(
+          std::min(rank.settings().max_blocks.value_or(1), lone_thread ? 1 : device::most_blocks))),
       health(rank, gpu),
       lane(gpu, own_stream),
       arena(heap.allocate_private(device::arena::scratch + 2 * scratch_bytes +

@@ -60,10 +60,9 @@ PEERLOOM_INLINE T* load_constant(T* const* at) {
   return reinterpret_cast<T*>(__ldg(reinterpret_cast<const u64*>(at)));
 }
 
-/// About half a millisecond: a look at the mailbox crosses the bus to the host.
-inline constexpr u32 spins_per_look = 2048;
-/// Comes between two polls of a wait.
-PEERLOOM_INLINE void relax(u32 /*spins*/) {}
+/// Comes between two polls of a wait, and says whether it is time to look at the mailbox. That crosses the
+/// bus to the host, so it is done about twice a millisecond.
+PEERLOOM_INLINE bool relax(u32 spins) { return spins % 2048 == 0; }
 
 PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
   u64 time;

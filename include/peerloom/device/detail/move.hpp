@@ -75,7 +75,7 @@ PEERLOOM_INLINE void move_units(const Move<S, D>& move, u32 offset, u32 stride) 
 
 template <class Action, class Unit, int S, int D>
 PEERLOOM_INLINE void move_range(const Move<S, D>& move, u32 begin, u32 end, Share share) {
-  constexpr int depth = S <= 2 ? 4 : S <= 4 ? 2 : 1;
+  constexpr int depth = lone_thread ? 1 : S <= 2 ? 4 : S <= 4 ? 2 : 1;
   const u32 stride = share.count * sizeof(Unit);
   u32 offset = begin + share.index * sizeof(Unit);
   if constexpr (depth > 1) {
@@ -121,6 +121,17 @@ PEERLOOM_INLINE void copy_bytes(char* to, char* from, u32 bytes,
   }
 }
 
+/// For a lone thread. The CPU's compiler for SYCL turns no arithmetic into vector instructions, so there the
+/// wider loops would only take longer to compile.
+template <class Action, int S, int D>
+PEERLOOM_INLINE void move_alone(const Move<S, D>& move) {
+  if constexpr (Action::op == Op::copy) {
+    move_plain<Action>(move, {0, 1});
+  } else {
+    move_range<Action, typename Action::Element::Bits>(move, 0, move.bytes, {0, 1});
+  }
+}
+
 template <int S, int D>
 PEERLOOM_INLINE Move<S, D> with_own_source(Move<S, D> move) {
 #pragma unroll
@@ -135,7 +146,7 @@ template <class Action, int S, int D, int Count>
 PEERLOOM_INLINE void move_plain(const Move<S, D> (&moves)[Count]) {
   if constexpr (lone_thread) {
 #pragma unroll 1
-    for (const Move<S, D>& move : moves) move_plain<Action>(with_own_source(move), {0, 1});
+    for (const Move<S, D>& move : moves) move_alone<Action>(with_own_source(move));
   } else {
     const u32 threads = thread_count() / warp_threads / Count * warp_threads;
     const u32 mine = Count == 1 ? 0 : thread_index() / threads;

@@ -217,14 +217,15 @@ PEERLOOM_INLINE Real unfused_product(Real a, Real b) {
 // constraint but "r" and ignores a "memory" clobber, so each call keeps its `timespec` to itself, below the
 // stack's red zone.
 
-inline constexpr u32 spins_per_look = 128;
-
-/// The peer may be waiting for this very core. So after some microseconds a wait offers the core
-/// (`sched_yield`), and after some hundreds it sleeps (`nanosleep`).
-PEERLOOM_INLINE void relax(u32 spins) {
-  if (spins < 128) {
+/// The peer may be waiting for this very core. So after some tens of microseconds a wait offers the core
+/// (`sched_yield`), and after some hundreds it sleeps (`nanosleep`). Either may take a time slice, so a look
+/// at the mailbox follows each.
+PEERLOOM_INLINE bool relax(u32 spins) {
+  if (spins < 1024) {
     asm volatile("pause");
-  } else if (spins < 1024) {
+    return false;
+  }
+  if (spins < 2048) {
     asm volatile("mov $24, %%eax; syscall" ::: "rax", "rcx", "r11");
   } else {
     asm volatile(
@@ -232,6 +233,7 @@ PEERLOOM_INLINE void relax(u32 spins) {
         "mov $35, %%eax; mov %%rsp, %%rdi; xor %%esi, %%esi; syscall; add $144, %%rsp" ::
             : "rax", "rdi", "rsi", "rcx", "r11", "cc");
   }
+  return true;
 }
 
 /// `clock_gettime(CLOCK_MONOTONIC)`.
@@ -246,8 +248,7 @@ PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
 
 #else
 
-inline constexpr u32 spins_per_look = 2048;
-PEERLOOM_INLINE void relax(u32 /*spins*/) {}
+PEERLOOM_INLINE bool relax(u32 spins) { return spins % 2048 == 0; }
 
 /// SPIR-V has no clock that counts in any known unit, so the host keeps one.
 PEERLOOM_INLINE u64 now_ns(const Identity& self) { return load_relaxed(&self.mailbox->clock_ns); }

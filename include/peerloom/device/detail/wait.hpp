@@ -12,8 +12,7 @@ PEERLOOM_INLINE bool await(const Identity& self, Ready&& ready, Hopeless&& hopel
   u64 since = 0;
 #pragma unroll 1
   for (u32 spins = 1; !ready(); ++spins) {
-    relax(spins);
-    if (spins % spins_per_look == 0) [[unlikely]] {
+    if (relax(spins)) [[unlikely]] {
       if (since == 0) since = now_ns(self);
       if (hopeless(since)) return false;
     }

@@ -71,12 +71,11 @@ class SyclDevice final : public Accelerator {
   bool reaches(const void* address) override { return allocator_.reaches(address); }
   std::shared_ptr<void> host_memory(std::size_t bytes) override { return allocator_.host_memory(bytes); }
 
-  std::unique_ptr<Queue> create_queue() override { return queues_.lend(); }
+  std::unique_ptr<Queue> create_queue() override { return queues_.lend(false); }
+  std::unique_ptr<Queue> create_queue_for_threads() override { return queues_.lend(true); }
   Stream default_stream() override { return {&queues_.default_queue()}; }
   std::unique_ptr<Event> create_event() override { return queues_.create_event(); }
-  void synchronize(Stream stream) override {
-    guarded("finish a queue's work", [&] { queues_.check(stream).queue.wait_and_throw(); });
-  }
+  void synchronize(Stream stream) override { queues_.finish(stream); }
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
     ::sycl::queue& queue = queues_.check(stream).queue;
     if (bytes != 0 && to != from)
@@ -85,12 +84,13 @@ class SyclDevice final : public Accelerator {
   void clear_new(const Memory& memory, Stream stream) override {
     if (allocator_.starts_clear(memory)) return;
     ::sycl::queue& queue = queues_.check(stream).queue;
-    guarded("clear memory", [&] { queue.memset(memory.bytes().data(), 0, memory.bytes().size()).wait(); });
+    guarded("clear memory", [&] { queue.memset(memory.bytes().data(), 0, memory.bytes().size()); });
+    queues_.finish(stream);
   }
   std::uint64_t stream_id(Stream stream) override {
     return std::hash<::sycl::queue>()(queues_.check(stream).queue);
   }
-  void follow_default_stream(Stream stream) override { queues_.follow_default(stream); }
+  void follow_default_stream(Stream /*stream*/) override { queues_.finish_default(); }
 
   Module load(const Binary& binary, std::string_view native_code) override {
     auto program = std::make_unique<Program>(queues_.home(), binary, native_code);

@@ -6,6 +6,7 @@
 #include <sycl/properties/queue_properties.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <optional>
 #include <thread>
 
@@ -79,6 +80,24 @@ bool can_have_annexes(const ::sycl::device& device) {
   return relayed;
 }
 
+bool is_complete(const ::sycl::event& event) {
+  using namespace ::sycl::info;
+  return event.get_info<event::command_execution_status>() == event_command_status::complete;
+}
+
+/// For an annex. A thread that waits by SYCL's own calls joins TBB's pool, finds nothing to do there, and has
+/// it declared idle. TBB then counts the pool's busy thread as free, and wakes none for the next annex.
+void poll_until_complete(const ::sycl::event& event) {
+  constexpr int yields = 500;
+  for (int looks = 0; !is_complete(event); looks += static_cast<int>(looks < yields)) {
+    if (looks < yields) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+}
+
 struct Latest {
   const ::sycl::queue* queue = nullptr;
   std::optional<::sycl::event> event;
@@ -90,7 +109,9 @@ class QueueEvent final : public Event {
   explicit QueueEvent(Queues& queues) : queues_(queues) {}
 
   void record(Stream stream) override {
-    ::sycl::queue& queue = queues_.check(stream).queue;
+    const Queues::Checked checked = queues_.check(stream);
+    ::sycl::queue& queue = checked.queue;
+    on_annex_ = &checked.site != &queues_.home();
     const bool noted = std::exchange(latest.queue, nullptr) == &queue;
     event_ = noted ? std::move(latest.event)
                    : guarded("record an event", [&] { return queue.ext_oneapi_submit_barrier(); });
@@ -107,18 +128,17 @@ class QueueEvent final : public Event {
   }
 
   bool reached() override {
-    using namespace ::sycl::info;
-    return !event_ || guarded("query an event", [&] {
-      return event_->get_info<event::command_execution_status>() == event_command_status::complete;
-    });
+    return !event_ || guarded("query an event", [&] { return is_complete(*event_); });
   }
 
   void synchronize() override {
-    if (event_) guarded("wait for an event", [&] { event_->wait(); });
+    if (!event_) return;
+    guarded("wait for an event", [&] { on_annex_ ? poll_until_complete(*event_) : event_->wait(); });
   }
 
  private:
   Queues& queues_;
+  bool on_annex_ = false;
   std::optional<::sycl::event> event_;
   /// Also keeps the queue's id from being reused for as long as anyone may compare it with this one's.
   std::optional<::sycl::queue> queue_;
@@ -141,10 +161,12 @@ class Queues::Loan final : public Queue {
 Queues::Queues(Site home)
     : home_(std::move(home)), has_annexes_(can_have_annexes(home_.device)), default_(make_queue(home_)) {}
 
-std::unique_ptr<Queue> Queues::lend() {
+std::unique_ptr<Queue> Queues::lend(bool for_threads) {
   const std::scoped_lock lock(mutex_);
   return guarded("make a queue", [&] {
-    if (lent_at_home_ == nullptr || !has_annexes_) return std::make_unique<Loan>(home_, lent_at_home_);
+    const auto idle = [](const Annex& annex) { return annex.lent == nullptr; };
+    const bool alone = !for_threads && lent_at_home_ == nullptr && std::ranges::all_of(annexes_, idle);
+    if (alone || !has_annexes_) return std::make_unique<Loan>(home_, lent_at_home_);
     Annex& annex = free_annex();
     return std::make_unique<Loan>(annex.site, annex.lent);
   });
@@ -189,18 +211,23 @@ Queues::Checked Queues::check(Stream stream) {
       same_device ? "context" : "device"));
 }
 
+void Queues::finish(Stream stream) {
+  const Checked on = check(stream);
+  guarded("finish a queue's work", [&] {
+    if (&on.site == &home_) return on.queue.wait_and_throw();
+    poll_until_complete(on.queue.ext_oneapi_submit_barrier());
+    on.queue.throw_asynchronous();
+  });
+}
+
 ::sycl::queue& Queues::default_queue() {
   default_used_.store(true, std::memory_order_relaxed);
   return default_;
 }
 
-void Queues::follow_default(Stream stream) {
-  if (!default_used_.load(std::memory_order_relaxed)) return;
-  if (guarded("query a queue", [&] { return default_.ext_oneapi_empty(); })) return;
-  latest = {};  // The user may have added to the queue since.
-  QueueEvent now(*this);
-  now.record({});
-  now.hold(stream);
+void Queues::finish_default() {
+  if (default_used_.load(std::memory_order_relaxed))
+    guarded("finish a queue's work", [&] { default_.wait(); });
 }
 
 std::unique_ptr<Event> Queues::create_event() { return std::make_unique<QueueEvent>(*this); }

@@ -20,8 +20,9 @@ struct Site {
 /// The queues of one device: those that the library lends out, and the checks on a user's.
 ///
 /// The CPU runs all queues of a device on one pool of threads, a thread for each core, and a kernel that
-/// waits for a peer keeps its thread. So only one lent queue is on the device itself. Each further one is on
-/// an *annex*, a sub-device of its own, which brings a thread of its own.
+/// waits for a peer keeps its thread. So a lent queue is on an *annex*, a sub-device of its own, which brings
+/// a thread of its own. Only a queue that is alone, with no peer in the process, is on the device itself:
+/// there the thread that waits for a kernel runs it, which is faster.
 class Queues {
  public:
   struct Checked {
@@ -35,15 +36,17 @@ class Queues {
   /// Whether kernels on any number of lent queues run at once.
   bool has_annexes() const { return has_annexes_; }
 
-  std::unique_ptr<Queue> lend();
+  std::unique_ptr<Queue> lend(bool for_threads);
   bool is_lent(Stream stream);
   /// Throws `InvalidArgument` for a queue that is out of order, or of another device or context.
   Checked check(Stream stream);
+  /// Waits for all that the queue holds.
+  void finish(Stream stream);
 
   /// The queue that a null stream stands for.
   ::sycl::queue& default_queue();
-  /// Makes `stream` wait for what the default queue holds now.
-  void follow_default(Stream stream);
+  /// Waits on the host, since the queue may hold host tasks, whose events OpenCL knows nothing of.
+  void finish_default();
 
   std::unique_ptr<Event> create_event();
   /// Tells the next `Event::record` of this thread what it has just enqueued, which spares it a barrier.
