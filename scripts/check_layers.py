@@ -33,6 +33,9 @@ CLI_MAY_USE = (
     "src/execute/device/emit.hpp",
     "src/api/internals.hpp",
 )
+# The only code that may need DPC++ or Level Zero, which the library is built and run without.
+PLUGIN = "src/backend/sycl/plugin/"
+PLUGIN_ONLY = ("backend/sycl/plugin/", "sycl/", "CL/", "level_zero/")
 
 
 def read_layers(root: Path) -> list[str]:
@@ -76,6 +79,10 @@ def violations(root: Path) -> Iterator[str]:
                 continue
             for number, line in enumerate(path.read_text().splitlines(), 1):
                 match = INCLUDE.match(line)
+                if match and match[1].startswith(PLUGIN_ONLY) and part != "examples":
+                    if not source.startswith(PLUGIN):
+                        yield f"{source}:{number}: includes {match[1]}, but only {PLUGIN} may"
+                    continue
                 header = resolve(root, path, match[1]) if match else None
                 if header and (rule := rule_broken(layers, source, header)):
                     yield f"{source}:{number}: includes {header}, but {rule}"

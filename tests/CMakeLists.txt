@@ -45,7 +45,7 @@ function(peerloom_add_tests folder)
     add_dependencies(${target} peerloom_sycl)
   endif()
   add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1 --gtest_output=xml:${results}/${folder}.xml)
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 1200)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 2400)
 endfunction()
 
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
@@ -63,6 +63,9 @@ foreach(folder IN LISTS folders)
   peerloom_add_tests(${folder})
 endforeach()
 
+if(TARGET sycl_tests)
+  target_link_libraries(sycl_tests PRIVATE peerloom_sycl_runtime $<TARGET_NAME_IF_EXISTS:peerloom_level_zero>)
+endif()
 target_compile_definitions(plan_tests PRIVATE PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_property(SOURCE kernel/saved_test.cpp api/bundle_test.cpp api/device_api_test.cpp PROPERTY
              COMPILE_DEFINITIONS PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

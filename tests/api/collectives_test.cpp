@@ -1,6 +1,8 @@
 // Any call works: every rank count, size, type, operation, placement and algorithm.
 
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "algorithms/catalog.hpp"
@@ -34,6 +36,19 @@ bool is_worth_compiling(Collective collective, int ranks) {
 std::vector<Call> reductions_by_every_algorithm() {
   std::vector<Call> calls = calls_of_every_algorithm();
   std::erase_if(calls, [](const Call& call) { return !reduces(call.collective); });
+  return calls;
+}
+
+/// For sweeps that would compile each of `calls` several times over. SYCL keeps only the algorithms that are
+/// the default for the shortest and the longest messages, of the first collective and of `also`.
+std::vector<Call> affordable(const Group& group, std::vector<Call> calls,
+                             std::optional<Collective> also = {}) {
+  if (group.device().backend() != Backend::sycl) return calls;
+  const std::set<std::string_view> kept{"one_shot_packets", "staged", "direct", "two_shot_staged",
+                                        "two_shot_direct"};
+  std::erase_if(calls, [&, first = calls.front().collective](const Call& call) {
+    return !kept.contains(call.algorithm) || (call.collective != first && call.collective != also);
+  });
   return calls;
 }
 
@@ -88,11 +103,13 @@ TEST_P(Collectives, WithARootOrABlockForEachPeerGiveWhatTheTextbookSays) {
 TEST_P(Collectives, AreExactOnOneToEightRanks) {
   options().staging_bytes = mib;
   for (int size = 1; size <= 8; ++size) {
+    if (on_sycl() && size != 1 && size != 3 && size != 8) continue;
     run(size, [](Group& group) {
       Trial trial(group, 2 * mib);
       const auto ranks = static_cast<std::size_t>(group.size());
       for (const Collective collective : values_of<Collective>()) {
         if (on_gpu() && !is_worth_compiling(collective, group.size())) continue;
+        if (on_sycl() && group.size() == 8 && collective != Collective::all_reduce) continue;
         const std::size_t beyond_staging = 300'007 / most_blocks(collective, group.size());
         const std::vector<std::size_t> counts = {0, 1, ranks - 1, ranks + 1, 257, 4'099, beyond_staging};
         for (const std::size_t count : counts) {
@@ -106,6 +123,7 @@ TEST_P(Collectives, AreExactOnOneToEightRanks) {
 TEST_P(Collectives, EveryAlgorithmIsExactOnOneToEightRanks) {
   options().staging_bytes = mib;
   for (int size = 1; size <= 8; ++size) {
+    if (on_sycl() && size != 3) continue;
     run(size, [](Group& group) {
       Trial trial(group, 2 * mib);
       for (Call call : calls_of_every_algorithm()) {
@@ -141,7 +159,7 @@ void expect_exact_with_and_without_unused_buffers(Trial& trial, Call call, const
 
 TEST_P(Collectives, AnyRankMayBeTheRoot) {
   options().staging_bytes = mib;
-  for (const int size : on_gpu() ? std::vector{3} : std::vector{2, 3, 5}) {
+  for (const int size : runs_kernels() ? std::vector{3} : std::vector{2, 3, 5}) {
     run(size, [](Group& group) {
       Trial trial(group, 2 * mib);
       std::vector<Call> calls = calls_of_every_algorithm();
@@ -149,8 +167,8 @@ TEST_P(Collectives, AnyRankMayBeTheRoot) {
         for (const Memory memory : memories) calls.push_back(Call{.collective = collective}.in(memory));
       }
       for (Call call : calls) {
-        if (!is_rooted(call.collective)) continue;
-        for (call.root = on_gpu() ? 2 : 0; call.root < group.size(); ++call.root) {
+        if (!is_rooted(call.collective) || (on_sycl() && !call.algorithm.empty())) continue;
+        for (call.root = runs_kernels() ? 2 : 0; call.root < group.size(); ++call.root) {
           expect_exact_with_and_without_unused_buffers(trial, call, group);
         }
       }
@@ -190,12 +208,13 @@ TEST_P(Collectives, AreExactOnBothSidesOfEveryPowerOfTwo) {
 TEST_P(Collectives, EveryTypeAndOperationIsExactOnAnyBits) {
   run(3, [](Group& group) {
     Trial trial(group, 64 * kib);
-    const std::vector<Call> calls = reductions_by_every_algorithm();
+    const std::vector<Call> calls = affordable(group, reductions_by_every_algorithm());
     std::size_t turn = 0;
     for (const DataType type : values_of<DataType>()) {
       for (const Reduce op : values_of<Reduce>()) {
-        // On a GPU each combination is a kernel to compile, so there the algorithms take turns.
-        for (Call call : on_gpu() ? std::vector{calls[turn++ % calls.size()]} : calls) {
+        // On a device each combination is a kernel to compile, so there the algorithms take turns.
+        if (on_sycl() && (static_cast<int>(type) + static_cast<int>(op)) % 2 != 0) continue;
+        for (Call call : runs_kernels() ? std::vector{calls[turn++ % calls.size()]} : calls) {
           call.count = 1'031;
           call.type = type;
           call.op = op;
@@ -211,10 +230,10 @@ TEST_P(Collectives, EveryTypeAndOperationIsExactOnAnyBits) {
 TEST_P(Collectives, PreMultipliedSumsOfEveryTypeAreExactOnAnyBits) {
   run(3, [](Group& group) {
     Trial trial(group, 64 * kib);
-    const std::vector<Call> calls = reductions_by_every_algorithm();
+    const std::vector<Call> calls = affordable(group, reductions_by_every_algorithm());
     std::size_t turn = 0;
     for (const DataType type : values_of<DataType>()) {
-      for (Call call : on_gpu() ? std::vector{calls[turn++ % calls.size()]} : calls) {
+      for (Call call : runs_kernels() ? std::vector{calls[turn++ % calls.size()]} : calls) {
         call.count = 1'031;
         call.type = type;
         for (const tune::Data data : {tune::Data::moderate, tune::Data::any_bits}) {
@@ -231,10 +250,10 @@ TEST_P(Collectives, PreMultipliedSumsOfEveryTypeAreExactOnAnyBits) {
 
 TEST_P(Collectives, PreMultipliedSumsAreExactByEveryAlgorithmOnOneToEightRanks) {
   options().staging_bytes = mib;
-  for (const int size : on_gpu() ? std::vector{3} : std::vector{1, 2, 3, 4, 5, 6, 7, 8}) {
+  for (const int size : runs_kernels() ? std::vector{3} : std::vector{1, 2, 3, 4, 5, 6, 7, 8}) {
     run(size, [](Group& group) {
       Trial trial(group, 2 * mib);
-      for (Call call : reductions_by_every_algorithm()) {
+      for (Call call : affordable(group, reductions_by_every_algorithm(), Collective::reduce)) {
         call.root = group.size() - 1;
         call.input.offset = group.rank();
         for (const std::size_t count :
@@ -252,8 +271,9 @@ TEST_P(Collectives, PreMultipliedSumsAreExactByEveryAlgorithmOnOneToEightRanks) 
 TEST_P(Collectives, ThoseThatOnlyCopyPassAnyBitsOfEveryTypeThrough) {
   run(3, [](Group& group) {
     Trial trial(group, 256 * kib);
-    for (Call call : calls_of_every_algorithm()) {
-      if (reduces(call.collective)) continue;
+    std::vector<Call> calls = calls_of_every_algorithm();
+    std::erase_if(calls, [](const Call& call) { return reduces(call.collective); });
+    for (Call call : affordable(group, calls)) {
       call.count = 10'007;
       call.data = tune::Data::any_bits;
       for (const DataType type : values_of<DataType>()) {
@@ -268,7 +288,7 @@ TEST_P(Collectives, BuffersMayLieAtAnyOffsetAndADifferentOneOnEachRank) {
   run(3, [](Group& group) {
     Trial trial(group, 256 * kib);
     const auto rank = static_cast<std::size_t>(group.rank());
-    for (Call call : calls_of_every_algorithm()) {
+    for (Call call : affordable(group, calls_of_every_algorithm(), Collective::all_gather)) {
       for (const DataType type : {DataType::uint8, DataType::bfloat16, DataType::float32}) {
         call.type = type;
         for (std::size_t shift = 0; shift <= 16; ++shift) {

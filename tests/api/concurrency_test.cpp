@@ -15,7 +15,7 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(Concurrency, usual_modes);
-PEERLOOM_RANK_SUITE(GpuConcurrency, std::array{cuda_threads});
+PEERLOOM_RANK_SUITE(DeviceConcurrency, device_modes);
 
 const std::array small_and_large = {Call{.count = 100}, Call{.count = 400'001},
                                     Call{.count = 400'001}.in(Memory::symmetric)};
@@ -73,8 +73,8 @@ TEST_P(Concurrency, ACallTakesItsPlaceInTheOrderOfItsStream) {
   });
 }
 
-TEST_P(GpuConcurrency, RanksMayEnqueueOnTwoGroupsInOppositeOrders) {
-  for (const int size : {2, 8}) {
+TEST_P(DeviceConcurrency, RanksMayEnqueueOnTwoGroupsInOppositeOrders) {
+  for (const int size : {2, on_sycl() ? 3 : 8}) {
     run(size, [](Group& first) {
       std::optional<Group> second = first.split(0);
       const std::array groups = {&first, &*second};
@@ -90,7 +90,7 @@ TEST_P(GpuConcurrency, RanksMayEnqueueOnTwoGroupsInOppositeOrders) {
   }
 }
 
-TEST_P(GpuConcurrency, AWarmCallWithAStreamReturnsBeforeThePeersCome) {
+TEST_P(DeviceConcurrency, AWarmCallWithAStreamReturnsBeforeThePeersCome) {
   run(2, [](Group& group, Rank& rank) {
     Trial trial(group, 2 * mib);
     warm_up(trial);

@@ -1,7 +1,5 @@
 // A failure that surfaces while calls are still enqueued.
 
-#include <array>
-
 #include "backend/device.hpp"
 #include "support/device_array.hpp"
 #include "support/fixture.hpp"
@@ -10,7 +8,7 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(EnqueuedFailure, std::array{cuda_threads});
+PEERLOOM_RANK_SUITE(EnqueuedFailure, device_modes);
 
 TEST_P(EnqueuedFailure, IsThrownOnlyOnceTheKernelsAreDoneWithTheirBuffers) {
   run(2, [](Group& group, Rank& rank) {
@@ -19,7 +17,7 @@ TEST_P(EnqueuedFailure, IsThrownOnlyOnceTheKernelsAreDoneWithTheirBuffers) {
     if (group.rank() == 0) {
       const auto enqueue = [&] { group.all_reduce(data, data, Reduce::sum, {.stream = group.stream()}); };
       for (int i = 0; i < 300; ++i) enqueue();
-      const auto end = backend::open(Backend::cuda, group.device().index()).accelerator()->create_event();
+      const auto end = backend::open(backend(), group.device().index()).accelerator()->create_event();
       end->record(group.stream());
       group.abort("a test");
       EXPECT_TRUE(throws<Aborted>(enqueue));

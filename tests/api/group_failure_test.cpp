@@ -15,9 +15,9 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(Timeouts, usual_modes);
-PEERLOOM_RANK_SUITE(Abort, usual_modes);
-PEERLOOM_RANK_SUITE(Close, usual_modes);
+PEERLOOM_RANK_SUITE(Timeouts, wider_modes);
+PEERLOOM_RANK_SUITE(Abort, wider_modes);
+PEERLOOM_RANK_SUITE(Close, wider_modes);
 
 /// A call of each kind on `words`, of which there is one for each rank.
 std::vector<std::function<void()>> every_call(Group& group, std::span<std::uint64_t> words) {

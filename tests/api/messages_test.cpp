@@ -141,9 +141,9 @@ TEST_P(Messages, LetAllRanksSendFirstInABatch) {
 
 TEST_P(Messages, NeedNoBlockForEachPeer) {
   options().max_blocks = 1;
-  run(across_hosts()                     ? 6
-      : on_gpu() || GetParam().processes ? 16
-                                         : 64,
+  run(across_hosts()                           ? 6
+      : runs_kernels() || GetParam().processes ? 16
+                                               : 64,
       [](Group& group) {
         Batch batch(group, 2, 20'000);
         batch.fill();

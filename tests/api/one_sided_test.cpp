@@ -14,7 +14,7 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(Ring, all_modes);
-PEERLOOM_RANK_SUITE(OneSided, usual_modes);
+PEERLOOM_RANK_SUITE(OneSided, wider_modes);
 
 using Bytes = std::vector<std::uint8_t>;
 using Words = std::vector<std::uint64_t>;

@@ -16,7 +16,7 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(TooMuchMemory, usual_modes);
+PEERLOOM_RANK_SUITE(TooMuchMemory, wider_modes);
 PEERLOOM_RANK_SUITE(TooMuchHostMemory, std::array{cpu_processes});
 PEERLOOM_RANK_SUITE(TooMuchGpuMemory, std::array{cuda_threads});
 

@@ -101,7 +101,7 @@ TEST_P(OwnAlgorithms, RunWithWhateverOptionsTheyWereLowered) {
 
 TEST_P(OwnAlgorithms, MayHaveMoreChunksThanAnyBuiltIn) {
   // A kernel with so many steps would take long to compile, and a device has room for them anyway.
-  const int split = on_gpu() ? 8 : 1'500;
+  const int split = runs_kernels() ? 8 : 1'500;
   run(2, [&](Group& group) {
     Trial trial(group, 2 * mib);
     group.add_algorithm(star_by_post(2, split).lower({.protocol = Protocol::packets}));

@@ -96,7 +96,7 @@ PEERLOOM_RANK_SUITE(ReturnAfterACall, usual_modes);
 TEST_P(ReturnAfterACall, LetsSlowerPeersFinishIt) {
   for (Call call : calls_of_every_algorithm()) {
     call.count = 100'003;
-    launch(4, [&](Rank& rank) {
+    launch(on_sycl() ? 3 : 4, [&](Rank& rank) {
       Group group = rank.join();
       Trial trial(group, 2 * mib);
       trial.prepare(call);

@@ -27,7 +27,7 @@ class Reuse : public RankTest {
       EXPECT_LE(after.descriptors, before.descriptors + 8);
       EXPECT_LE(after.mappings, before.mappings + 8);
       EXPECT_LE(after.threads, before.threads + 2);
-      EXPECT_LE(after.memory, before.memory + static_cast<std::int64_t>((on_gpu() ? 32 : 8) * mib));
+      EXPECT_LE(after.memory, before.memory + static_cast<std::int64_t>((runs_kernels() ? 32 : 8) * mib));
     });
   }
 
@@ -62,7 +62,7 @@ TEST_P(Reuse, TenThousandBuffersHoldMemoryAndDescriptorsFlat) {
 
 TEST_P(Reuse, ManyGroupsHoldMemoryAndDescriptorsFlat) {
   // A group takes milliseconds to make, so one mode alone goes the whole distance.
-  const int groups = on_gpu() ? 200 : GetParam().processes ? 1'000 : 10'000;
+  const int groups = runs_kernels() ? 200 : GetParam().processes ? 1'000 : 10'000;
   expect_flat(groups, [](Group& world, int) {
     std::optional<Group> group = world.split(0);
     group->barrier();

@@ -65,7 +65,9 @@ void expect_random_calls_exact(Group& group, std::uint32_t seed, int bursts) {
   for (std::uint32_t i = 0; i < 6; ++i) {
     trials.emplace_back(group, RandomCalls::most_elements * sizeof(float), 8 * seed + i);
   }
-  RandomCalls random(seed, group.rank(), group.device().backend() == Backend::cpu || group.size() == 2);
+  const Backend backend = group.device().backend();
+  RandomCalls random(seed, group.rank(),
+                     backend == Backend::cpu || (backend == Backend::cuda && group.size() == 2));
   for (int burst = 0; burst < bursts; ++burst) {
     for (Trial& trial : trials) trial.prepare(random.next(group.size()));
     for (Trial& trial : trials) {
@@ -80,7 +82,7 @@ void expect_random_calls_exact(Group& group, std::uint32_t seed, int bursts) {
 
 TEST_P(Sequences, RandomCallsWithRandomDelaysStayExact) {
   options().staging_bytes = mib;
-  for (const int size : {2, 3, 8}) {
+  for (const int size : on_sycl() ? std::vector{3} : std::vector{2, 3, 8}) {
     run(size, [](Group& group) { expect_random_calls_exact(group, 100 * group.size(), 60); });
   }
 }
@@ -169,7 +171,8 @@ void expect_old_packets_ignored(Group& group, Call call, std::uint32_t large_fro
 
 TEST_P(CounterWrap, PacketsFromBeforeItAreNotTakenForNew) {
   for (const Call& call : calls_of_every_algorithm()) {
-    if (!call.algorithm.ends_with("packets")) continue;
+    if (!call.algorithm.ends_with("packets") || (on_sycl() && call.collective != Collective::all_reduce))
+      continue;
     // Only the first large calls after the wrap can meet old packets, and the numbering may slip by a few.
     for (std::uint32_t large_from = 27; large_from <= 33; large_from += 2) {
       run(2, [&](Group& group) { expect_old_packets_ignored(group, call, large_from); });

@@ -87,7 +87,7 @@ TEST(Settings, HalfALaunchersVariablesAreNotAGroupOfOne) {
 
 TEST(Settings, ADeviceThatIsNotThereIsUnavailable) {
   EXPECT_EQ(Device::count(Backend::cpu), 1);
-  for (const Backend backend : {Backend::cpu, Backend::cuda}) {
+  for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::sycl}) {
     const int beyond = Device::count(backend);
     EXPECT_TRUE(throws<Unavailable>([&] { Device(backend, beyond).name(); }));
     EXPECT_TRUE(
@@ -96,7 +96,7 @@ TEST(Settings, ADeviceThatIsNotThereIsUnavailable) {
 }
 
 TEST_P(ChosenBackend, ComesFromTheEnvironmentInAnyLetterCase) {
-  const ScopedVariable variable("PEERLOOM_BACKEND", on_gpu() ? "Cuda" : "CPU");
+  const ScopedVariable variable("PEERLOOM_BACKEND", on_gpu() ? "Cuda" : on_sycl() ? "sYCL" : "CPU");
   EXPECT_EQ(Group::from_environment().device().backend(), backend());
 }
 

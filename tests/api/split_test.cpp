@@ -12,7 +12,7 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(Split, usual_modes);
+PEERLOOM_RANK_SUITE(Split, wider_modes);
 
 using Ints = std::vector<int>;
 

@@ -12,7 +12,7 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(SymmetricMemory, usual_modes);
+PEERLOOM_RANK_SUITE(SymmetricMemory, wider_modes);
 PEERLOOM_RANK_SUITE(HostMemory, cpu_modes);
 
 using Ints = std::vector<int>;

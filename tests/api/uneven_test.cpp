@@ -158,7 +158,7 @@ TEST_P(Uneven, InPlace) {
 }
 
 TEST_P(Uneven, ManyRanks) {
-  run(on_gpu() || GetParam().processes || across_hosts() ? 11 : 64, [](Group& group) {
+  run(runs_kernels() || GetParam().processes || across_hosts() ? 11 : 64, [](Group& group) {
     Caller<std::uint32_t> caller(group, 400'000);
     for (std::uint64_t seed = 0; seed < 4; ++seed)
       EXPECT_TRUE(caller.run({seed % 2 == 0, random_counts(seed, 6'000), memories.at(seed / 2)}));

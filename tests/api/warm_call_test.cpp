@@ -38,7 +38,8 @@ void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { std
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(WarmCall, usual_modes);
+// DPC++ itself allocates for every launch.
+PEERLOOM_RANK_SUITE(WarmCall, (std::array{cpu_threads, cpu_processes, cuda_threads}));
 PEERLOOM_RANK_SUITE(DefaultPlan, thread_modes);
 
 template <class Action>

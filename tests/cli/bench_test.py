@@ -69,6 +69,16 @@ class Running(BenchTest):
     def test_ranks_are_threads_on_request(self) -> None:
         self.assertEqual(self.report("bench all_reduce -n 2 -e 16 --ranks threads")["ranks_as"], "threads")
 
+    def test_sycl_runs_processes_or_says_why_it_cannot(self) -> None:
+        words = "bench all_reduce -n 2 --backend sycl -b 1k -e 1M -f 1024"
+        if "sycl  unavailable" in call("info").stdout:
+            result = call(words)
+            self.assertEqual(result.returncode, 1)
+            self.assertRegex(result.stderr, "SYCL|DPC")
+        else:
+            report = self.report(words)
+            self.assertEqual((report["backend"], report["ranks_as"]), ("sycl", "processes"))
+
     def test_without_a_count_it_joins_the_job(self) -> None:
         self.assertEqual(self.report("run -n 3 --", CLI, "bench", "all_reduce", "-e", "16")["ranks"], 3)
         self.assertEqual(self.report("bench all_reduce -e 16")["ranks"], 1)

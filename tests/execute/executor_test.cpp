@@ -7,8 +7,8 @@
 
 #include "base/names.hpp"
 #include "execute/sample_plans.hpp"
-#include "peerloom/device.hpp"
 #include "plan/verify.hpp"
+#include "support/fixture.hpp"
 #include "tune/reference.hpp"
 
 namespace peerloom::execute {
@@ -16,9 +16,7 @@ namespace {
 
 class Executors : public testing::TestWithParam<Backend> {
  protected:
-  void SetUp() override {
-    if (Device::count(GetParam()) == 0) GTEST_SKIP() << "no GPU";
-  }
+  void SetUp() override { test::require_device(GetParam()); }
 
   /// Runs the plan on a thread per rank, with messages of no round to very many.
   static void expect_exact(const plan::Plan& plan, int max_blocks) {
@@ -42,7 +40,7 @@ class Executors : public testing::TestWithParam<Backend> {
  private:
   static void run_rank(group::Member& member, const plan::Plan& plan) {
     backend::Device& device = backend::open(GetParam(), 0);
-    const auto queue = device.create_queue();
+    const auto queue = device.create_queue_for_threads();
     const auto heap = std::make_shared<group::SymmetricHeap>(member, device, queue->stream());
     const auto executor = device.accelerator() != nullptr
                               ? make_device_executor(member, *heap, *device.accelerator(), queue->stream())
@@ -85,7 +83,7 @@ TEST_P(Executors, RunSeveralWorkersWithCredits) { expect_exact(samples::all_gath
 
 TEST_P(Executors, FoldWorkersOntoOneBlock) { expect_exact(samples::all_gather_with_credits(), 1); }
 
-INSTANTIATE_TEST_SUITE_P(Backends, Executors, testing::Values(Backend::cpu, Backend::cuda),
+INSTANTIATE_TEST_SUITE_P(Backends, Executors, testing::Values(Backend::cpu, Backend::cuda, Backend::sycl),
                          [](const auto& backend) { return std::string(name_of(backend.param)); });
 
 }  // namespace

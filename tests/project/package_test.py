@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -47,11 +48,21 @@ class Package(unittest.TestCase):
         self.assertIn("peerloom::Group::rank() const", symbols)
         self.assertEqual([symbol for symbol in symbols if not allowed.match(symbol)], [])
 
-    def test_nothing_links_to_cuda(self) -> None:
+    def test_nothing_links_to_cuda_or_sycl(self) -> None:
         for binary in (self.library, self.prefix / "bin/peerloom"):
             needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output("readelf", "--dynamic", binary))
             self.assertIn("libc.so.6", needed)
-            self.assertEqual([name for name in needed if name.startswith(("libcu", "libnv", "libnccl"))], [])
+            optional = ("libcu", "libnv", "libnccl", "libsycl", "libOpenCL", "libze")
+            self.assertEqual([name for name in needed if name.startswith(optional)], [])
+
+    def test_the_sycl_plug_in_is_found_when_installed_and_missed_when_gone(self) -> None:
+        def sycl_line(peerloom: Path) -> str:
+            return re.findall(r"^  sycl +(\w+ ?\d*):", output(peerloom, "info"), re.MULTILINE)[0]
+
+        built = sycl_line(Path(os.environ["PEERLOOM_CLI"]))
+        self.assertEqual(sycl_line(self.prefix / "bin/peerloom"), built)
+        alone = shutil.copy(self.prefix / "bin/peerloom", self.folder)
+        self.assertRegex(output(alone, "info"), r"sycl +unavailable: .*no libpeerloom_sycl\.so")
 
     def test_the_library_has_a_versioned_name(self) -> None:
         self.assertRegex(output("readelf", "--dynamic", self.library), r"\(SONAME\).*\[libpeerloom\.so\.\d")

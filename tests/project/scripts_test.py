@@ -33,6 +33,7 @@ class Layers(unittest.TestCase):
             ("src/plan/deep/a.cpp", '"plan/x.hpp"'),
             ("src/base/a.cpp", '"peerloom/types.hpp"'),
             ("src/base/a.cpp", "<vector>"),
+            ("src/backend/sycl/plugin/a.cpp", "<sycl/queue.hpp>"),
             ("src/group/a.cpp", '"peerloom/device/x.hpp"'),
             ("src/api/a.cpp", '"peerloom/group.hpp"'),
             ("cli/a.cpp", '"tune/x.hpp"'),
@@ -57,6 +58,8 @@ class Layers(unittest.TestCase):
             ("include/peerloom/a.hpp", '"base/x.hpp"'),
             ("include/peerloom/device/a.hpp", '"peerloom/types.hpp"'),
             ("examples/a.cpp", '"base/x.hpp"'),
+            ("src/backend/sycl/a.cpp", "<sycl/queue.hpp>"),
+            ("src/ops/a.cpp", "<backend/sycl/plugin/queues.hpp>"),
         ]:
             with self.subTest(source=source, include=include):
                 result = self.check(source, include)

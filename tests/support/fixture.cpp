@@ -1,5 +1,6 @@
 #include "support/fixture.hpp"
 
+#include <cstdlib>
 #include <ostream>
 #include <thread>
 
@@ -12,18 +13,23 @@ std::ostream& operator<<(std::ostream& out, const Mode& mode) {
              << (mode.hosts ? "_on_hosts" : "");
 }
 
+void require_device(Backend backend) {
+  if (Device::count(backend) != 0) return;
+  ASSERT_FALSE(is_rank_process()) << "a rank cannot see the device that its test saw";
+  if (backend == Backend::cuda) GTEST_SKIP() << "there is no CUDA device";
+  ASSERT_EQ(std::getenv("CI"), nullptr) << "CI may not skip SYCL; 'peerloom info' says why it has no device";
+  GTEST_SKIP() << "there is no SYCL device; see docs/sycl.md";
+}
+
 void RankTest::SetUp() {
-  if (on_gpu() && Device::count(Backend::cuda) == 0) {
-    ASSERT_FALSE(is_rank_process()) << "a rank cannot see the GPU that its test saw";
-    GTEST_SKIP() << "there is no CUDA device";
-  }
+  require_device(backend());
   options_.backend = backend();
   options_.timeout = std::chrono::seconds(30);
 }
 
 double RankTest::shorten_timeout() {
-  // It also bounds start-up and, on a GPU, the wait for a peer that is compiling.
-  const double seconds = on_gpu() ? 2.0 : 1.0;
+  // It also bounds start-up and, on a device, the wait for a peer that is compiling.
+  const double seconds = runs_kernels() ? 2.0 : 1.0;
   options_.timeout = std::chrono::duration<double>(seconds);
   return seconds;
 }
@@ -37,7 +43,7 @@ Job RankTest::job(int size) const {
 void RankTest::launch(int size, const std::function<void(Rank&)>& body) const {
   run_job(job(size), [&](Rank& rank) {
     // Processes can be slow to start, above all on a GPU, and that must not count against a short timeout.
-    if (on_gpu()) Device(backend()).allocate(1);
+    if (runs_kernels()) Device(backend()).allocate(1);
     rank.meet();
     body(rank);
   });

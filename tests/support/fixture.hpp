@@ -37,13 +37,22 @@ inline constexpr Mode sycl_threads{Backend::sycl, false};
 inline constexpr Mode sycl_processes{Backend::sycl, true};
 
 /// Processes take a second each to start on a GPU, and then take turns on it, so most tests leave them out.
-inline constexpr std::array usual_modes{cpu_threads, cpu_processes, cuda_threads};
-inline constexpr std::array all_modes{cpu_threads, cpu_processes, cuda_threads, cuda_processes};
-inline constexpr std::array thread_modes{cpu_threads, cuda_threads};
-inline constexpr std::array process_modes{cpu_processes, cuda_processes};
+inline constexpr std::array usual_modes{cpu_threads, cpu_processes, cuda_threads, sycl_threads};
+/// For tests of memory and of failures, in which SYCL's processes go another way than its threads.
+inline constexpr std::array wider_modes{cpu_threads, cpu_processes, cuda_threads, sycl_threads,
+                                        sycl_processes};
+inline constexpr std::array all_modes{cpu_threads,    cpu_processes, cuda_threads,
+                                      cuda_processes, sycl_threads,  sycl_processes};
+inline constexpr std::array thread_modes{cpu_threads, cuda_threads, sycl_threads};
+inline constexpr std::array process_modes{cpu_processes, cuda_processes, sycl_processes};
 inline constexpr std::array cpu_modes{cpu_threads, cpu_processes};
+/// Those in which a stream has work that is not done yet.
+inline constexpr std::array device_modes{cuda_threads, sycl_threads, sycl_processes};
 
-/// The fixture of every test that has ranks. It skips the test if the backend is CUDA and there is no GPU.
+/// Skips the current test if the backend has no device. In CI only CUDA may lack one.
+void require_device(Backend backend);
+
+/// The fixture of every test that has ranks. It skips the test if the backend has no device.
 class RankTest : public testing::TestWithParam<Mode> {
  protected:
   void SetUp() override;
@@ -51,6 +60,9 @@ class RankTest : public testing::TestWithParam<Mode> {
   static Backend backend() { return GetParam().backend; }
   static bool across_hosts() { return GetParam().hosts; }
   static bool on_gpu() { return backend() == Backend::cuda; }
+  /// A kernel takes ten times as long to compile as on CUDA, so tests sweep fewer combinations.
+  static bool on_sycl() { return backend() == Backend::sycl; }
+  static bool runs_kernels() { return backend() != Backend::cpu; }
   /// What the ranks of the next job join with.
   Options& options() { return options_; }
   /// Sets a timeout for a test that lets it expire, and returns it in seconds.

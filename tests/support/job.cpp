@@ -21,7 +21,7 @@ namespace {
 
 using Body = std::function<void(Rank&)>;
 
-constexpr std::chrono::seconds job_limit(180);
+constexpr std::chrono::seconds job_limit(400);
 
 /// Counts the current test's jobs. A process rank runs its test once, so only its parent sees repeats,
 /// and tells them apart by when they started.
