@@ -16,6 +16,11 @@ target_link_libraries(verify_speed PRIVATE peerloom_algorithms)
 add_executable(network_costs network_costs.cpp)
 target_link_libraries(network_costs PRIVATE peerloom_algorithms)
 
+if(TARGET peerloom_sycl)
+  add_executable(sycl_floor sycl_floor.cpp)
+  target_link_libraries(sycl_floor PRIVATE peerloom_backend peerloom_sycl_runtime)
+endif()
+
 # Run by hand rather than as a CMake language, so that an nvcc which refuses the host compiler cannot stop the
 # library from configuring or building. Ask for it by name: cmake --build build --target cuda_floors
 if(PEERLOOM_NVCC)
