@@ -83,13 +83,20 @@ std::vector<std::string> command_for(const Workshop& workshop, const Source& sou
   // DPC++ leaves this one library for its runtime to link, which it does only for its own images.
   const fs::path bfloat16 = fs::canonical(icpx).parent_path() / "../lib/libsycl-fallback-bfloat16.bc";
   if (fs::exists(bfloat16))
-    words.insert(words.end(),
-                 {"-Xsycl-target-frontend", fmt::format("-mlink-builtin-bitcode \"{}\"", bfloat16.string())});
+    words.insert(words.end(), {"-Xclang", "-mlink-builtin-bitcode", "-Xclang", bfloat16});
   if (target == cpu_target) words.emplace_back("-DPEERLOOM_SYCL_CPU");
   for (const std::string& include : source.include_folders) words.push_back("-I" + include);
   words.insert(words.end(), source.options.begin(), source.options.end());
   words.insert(words.end(), {write_files(workshop, source), "-o", folder + "/unused.o"});
   return words;
+}
+
+/// icpx offers the bfloat16 library to the host's object too, which nothing uses, and warns of it.
+std::string without_host_warning(std::string log) {
+  const std::size_t start = log.find("warning: Linking two modules of different target triples");
+  if (start != std::string::npos)
+    log.erase(start, log.find_first_not_of('\n', log.find('\n', start)) - start);
+  return log;
 }
 
 /// The kernel as the source declares it. An older demangler knows only the older spelling of `_Float16`.
@@ -159,7 +166,8 @@ class Icpx final : public Compiler {
     const Workshop workshop;
     fs::create_directory(workshop.folder() / "code");
     const Workshop::Outcome outcome = workshop.run(command_for(workshop, source, target));
-    std::string log = replaced(outcome.log, workshop.folder().string() + "/include/", "");
+    std::string log =
+        replaced(without_host_warning(outcome.log), workshop.folder().string() + "/include/", "");
     std::string code = outcome.succeeded ? module_in(workshop.folder() / "code") : "";
     if (code.empty()) {
       throw CompileError(fmt::format("DPC++ cannot compile {} for {}:\n{}", source.name, target,
