@@ -25,6 +25,8 @@ CLI_MAY_USE = (
     "src/plan/file/",
     "src/plan/show/",
     "src/plan/limits.hpp",
+    "src/plan/collective.hpp",
+    "src/group/environment.hpp",
     "src/tune/",
     "src/group/hosts/",
     "src/algorithms/catalog.hpp",
