@@ -175,18 +175,17 @@ TEST_P(Messages, ThatDifferInCountOrTypeShowBothCalls) {
   };
   for (const Ends ends : {Ends{11, 13, DataType::uint32}, Ends{0, 300'000, DataType::uint32},
                           Ends{300'000, 299'999, DataType::uint32}, Ends{11, 11, DataType::float32}}) {
-    run(2, [&](Group& group, Rank& rank) {
+    run(2, [&](Group& group) {
       const Symmetric<std::uint32_t> data = group.allocate<std::uint32_t>(300'000);
       EXPECT_TRUE(throws<Mismatch>(
           [&] {
             if (group.rank() == 1) return group.receive({data.local().data(), ends.expected, ends.type}, 0);
             group.send(data.local().first(ends.sent), 1);
-            rank.await(Event::done);
+            eventually([&] { return !group.status().ok(); });
             group.synchronize();
           },
           {"rank 0 called send(count " + std::to_string(ends.sent) + ", uint32, to rank 1)",
            "rank 1 called receive(count " + std::to_string(ends.expected)}));
-      rank.post(Event::done);
     });
   }
 }

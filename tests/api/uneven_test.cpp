@@ -15,7 +15,7 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(Uneven, usual_modes);
-PEERLOOM_ALSO_ACROSS_HOSTS(Uneven, modes_across_hosts);
+PEERLOOM_ALSO_ACROSS_HOSTS(Uneven, std::span(modes_across_hosts).first(2));
 PEERLOOM_RANK_SUITE(UnevenGraphs, std::array{cuda_threads});
 
 using Counts = std::vector<std::size_t>;

@@ -120,7 +120,7 @@ class Worker {
     if (call_.given_up() || round_ + distance >= rounds_) return;
     for_own(flags, [&](Flag flag) {
       // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
-device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set, flag_value());
+      device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set, flag_value());
     });
   }
 
