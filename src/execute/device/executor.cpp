@@ -52,7 +52,11 @@ class DeviceExecutor final : public Executor {
     // The lane learns of it afterwards: a copy of pageable memory blocks, and must not hold the lane
     // meanwhile.
     const Stream stream = given.value_or(own_stream_);
-    if (!given) station_.accelerator.follow_default_stream(stream);
+    if (!given) {
+      // Such a copy also holds up other threads' launches, which the kernels before it may be waiting for.
+      station_.accelerator.follow_default_stream(stream);
+      station_.accelerator.synchronize(stream);
+    }
     station_.accelerator.copy(to, from, bytes, stream);
     station_.lane.enqueue(stream, Lane::Order::stream, [](Stream, bool) {});
     if (given) return;
