@@ -76,6 +76,7 @@ if(PEERLOOM_PMIX_HEADERS)
                               COMPILE_OPTIONS -isystem${PEERLOOM_PMIX_HEADERS})
 endif()
 
+find_package(Python3 3.10 COMPONENTS Interpreter)
 add_subdirectory(fuzz)
 add_subdirectory(project)
 add_subdirectory(hosts)

@@ -2,7 +2,6 @@
 add_executable(print_launch print_launch.cpp)
 target_link_libraries(print_launch PRIVATE peerloom_group)
 
-find_package(Python3 3.10 COMPONENTS Interpreter)
 
 function(peerloom_add_script_test name script)
   if(NOT Python3_FOUND)
