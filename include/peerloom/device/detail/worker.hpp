@@ -51,13 +51,13 @@ class Worker {
   PEERLOOM_INLINE int index() const { return static_cast<int>(block_index() % Plan::workers); }
 
   /// Whether a pipeline whose last step lags by `lag` has an iteration `t`.
-  PEERLOOM_INLINE bool goes_on(u32 t, u32 lag) const { return t < rounds_ + lag && !call_.given_up(); }
+  PEERLOOM_INLINE bool goes_on(u32 t, u32 lag) const { return t < rounds() + lag && !call_.given_up(); }
 
   /// Turns to the round that a stage works on in iteration `t`, if there is one.
   PEERLOOM_INLINE bool at(u32 t, u32 stage) {
     round_ = t - stage;
-    offset_ = launch_.begin + (u64{round_} * replicas() + replica()) * piece_;
-    return round_ < rounds_;
+    offset_ = launch_.begin + (u64{round_} * replicas() + replica()) * piece();
+    return round_ < rounds();
   }
 
   // This round's piece of a chunk.
@@ -117,7 +117,7 @@ class Worker {
   PEERLOOM_INLINE void signal(const Flag (&flags)[Count], u32 distance = 0) {
     // Plain moves end in a barrier already.
     if constexpr (uses_packets) call_.join();
-    if (call_.given_up() || round_ + distance >= rounds_) return;
+    if (call_.given_up() || round_ + distance >= rounds()) return;
     for_own(flags, [&](Flag flag) {
       // Pairs with the load in `wait`. After the barrier, it publishes the whole block's accesses.
       device::signal(flag_in(addresses_[flag.peer], flag.index), Signal::set, flag_value());
@@ -142,7 +142,7 @@ class Worker {
   /// A put, which may have to land before the next step, and may set a flag at the same peer.
   PEERLOOM_INLINE void put(Place from, Place to, u32 bytes, bool confirmed, Flag flag = {~0U, 0},
                            u32 distance = 0) {
-    const bool signals = flag.peer != ~0U && round_ + distance < rounds_;
+    const bool signals = flag.peer != ~0U && round_ + distance < rounds();
     Errand errand = signals ? setting(flag_in(addresses_[flag.peer], flag.index), flag_value()) : Errand{};
     errand.confirmed = confirmed;
     move_far(errand, from, to, bytes);
@@ -170,6 +170,9 @@ class Worker {
     call_.join();
   }
 
+  // The launch's own take no register.
+  PEERLOOM_INLINE u32 piece() const { return Plan::uneven ? piece_ : launch_.piece; }
+  PEERLOOM_INLINE u32 rounds() const { return Plan::uneven ? rounds_ : launch_.rounds; }
   static PEERLOOM_INLINE u32 replica() { return block_index() / Plan::workers; }
   static PEERLOOM_INLINE u32 replicas() { return block_count() / Plan::workers; }
   static PEERLOOM_INLINE u32 part(u32 chunk) { return chunk % Plan::split; }
@@ -184,7 +187,7 @@ class Worker {
 
   PEERLOOM_INLINE u32 piece_of(Signed length) const {
     const Signed left = length - static_cast<Signed>(offset_);
-    return left <= 0 ? 0 : left < piece_ ? static_cast<u32>(left) : piece_;
+    return left <= 0 ? 0 : left < piece() ? static_cast<u32>(left) : piece();
   }
 
   /// With a count per rank, only the headers tell how long a call is. All ranks come to the same cut.
@@ -217,12 +220,12 @@ class Worker {
   }
   PEERLOOM_INLINE Place scratch_in(char* owner, u32 chunk) const {
     const u32 slot = (round_ % Plan::depth * Plan::scratch_chunks + chunk) * replicas() + replica();
-    return {owner + arena::scratch + (call_.call() & 1) * launch_.scratch_bytes + slot * piece_};
+    return {owner + arena::scratch + (call_.call() & 1) * launch_.scratch_bytes + slot * piece()};
   }
   /// Packet chunks are a fixed distance apart, so that most of an address is known when compiling.
   PEERLOOM_INLINE Place packets_in(char* owner, u32 chunk) const {
     constexpr u32 stride = arena::packet_area / Plan::packet_chunks / 256 * 256;
-    const u32 start = call_.half() + replica() * piece_ * (packet_bytes / packet_payload);
+    const u32 start = call_.half() + replica() * piece() * (packet_bytes / packet_payload);
     // The place at a rank's own turn is polled and ignored, and may have any number.
     const u64 fixed = arena::packets + (chunk < Plan::packet_chunks ? chunk : 0) * stride;
     return {owner + start + fixed, true};
