@@ -14,7 +14,8 @@ endif()
 set(results ${PROJECT_BINARY_DIR}/test-results)
 
 # All tests share one kernel cache, which is never the user's.
-set(test_cache ${PROJECT_BINARY_DIR}/test-cache)
+set(PEERLOOM_TEST_CACHE ${PROJECT_BINARY_DIR}/test-cache CACHE PATH "Where the tests keep compiled kernels")
+set(test_cache ${PEERLOOM_TEST_CACHE})
 set_source_files_properties(support/cache_folder.cpp PROPERTIES
                             COMPILE_DEFINITIONS PEERLOOM_TEST_CACHE="${test_cache}/peerloom")
 

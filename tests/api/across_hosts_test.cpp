@@ -180,9 +180,10 @@ TEST_P(CpuHosts, ReleaseWindowsForEachOther) {
 }
 
 TEST_P(AcrossHosts, AMismatchShowsBothCalls) {
-  run(3, [](Group& group) {
+  run(3, [](Group& group, Rank& rank) {
     const DeviceArray<float> data(group, std::vector<float>(13));
     group.all_reduce(data, data);
+    rank.meet();
     const auto part = data.span().first(group.rank() == 2 ? 11 : 13);
     EXPECT_TRUE(throws<Mismatch>([&] { group.all_reduce(part, part); }, {"count 13", "rank 2", "count 11"}));
   });
@@ -218,6 +219,7 @@ TEST_P(KilledOnAnotherHost, IsNamedAmidLargeCalls) {
   run(3, [](Group& group, Rank& rank) {
     const DeviceArray<float> data(group, std::vector<float>(2 * mib));
     group.all_reduce(data, data);
+    rank.meet();
     if (group.rank() == 2) rank.die();
     EXPECT_TRUE(throws<PeerLost>([&] { group.all_reduce(data, data); }, {"rank 2"}));
     EXPECT_LT(rank.seconds_since(Event::death), 1.0);

@@ -14,6 +14,7 @@ TEST_P(EnqueuedFailure, IsThrownOnlyOnceTheKernelsAreDoneWithTheirBuffers) {
   run(2, [](Group& group, Rank& rank) {
     const DeviceArray<float> data(group, {1});
     group.all_reduce(data, data);
+    rank.meet();
     if (group.rank() == 0) {
       const auto enqueue = [&] { group.all_reduce(data, data, Reduce::sum, {.stream = group.stream()}); };
       for (int i = 0; i < 300; ++i) enqueue();

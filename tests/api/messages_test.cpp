@@ -228,9 +228,9 @@ TEST_P(Messages, ThatBothRanksSendFirstTimeOutWithAdvice) {
 }
 
 TEST_P(Messages, AreEndedByAnAbort) {
-  run(2, [](Group& group) {
+  run(2, [](Group& group, Rank& rank) {
     const DeviceArray<float> data(group, {1});
-    group.barrier();
+    rank.meet();
     if (group.rank() == 1) {
       linger();
       group.abort("enough");

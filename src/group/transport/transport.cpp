@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <new>
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
@@ -35,8 +35,7 @@ class Lingerers {
   Lingerers& operator=(const Lingerers&) = delete;
   ~Lingerers() {
     // A forked child has no such threads, and may neither join nor destroy them.
-    if (birthplace_.forked())
-      std::ignore = new auto(std::move(threads_));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+    if (birthplace_.forked()) std::ignore = new (std::nothrow) auto(std::move(threads_));
     for (auto& entry : threads_) entry.first.join();
   }
 
