@@ -12,7 +12,8 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(Split, wider_modes);
+// Not SYCL's threads: with several groups each, they can stall on the CPU, as docs/sycl.md says.
+PEERLOOM_RANK_SUITE(Split, std::array{cpu_threads, cpu_processes, cuda_threads, sycl_processes});
 
 using Ints = std::vector<int>;
 
