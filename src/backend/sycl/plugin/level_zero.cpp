@@ -35,9 +35,10 @@ void check(ze_result_t result, const char* call) {
   throw Error(fmt::format("{} failed with Level Zero error {:#x}", call, static_cast<unsigned>(result)));
 }
 
-// NOLINTNEXTLINE(cppcoreguidelines-macro-usage): the name gives both the type and the symbol
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, which give both the type and the symbol
 #define PEERLOOM_ENTRY(member, name) \
   decltype(&name) member = reinterpret_cast<decltype(&name)>(require(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Driver {
   void* require(const char* name) const {
