@@ -22,14 +22,14 @@ std::atomic_ref<std::uint64_t> flag_at(std::byte* address) {
 }  // namespace
 
 LineUp::LineUp(ops::Engine& engine, bool own_cores) : engine_(engine) {
-  if (own_cores && engine.device().accelerator() == nullptr && !engine.member().spans_hosts())
+  if (own_cores && !backend::is_gpu(engine.device()) && !engine.member().spans_hosts())
     flags_ = engine.allocate(group::line_pair);
 }
 
 void LineUp::wait() {
   if (flags_) {
     spin_on_flags();
-  } else if (engine_.device().accelerator() != nullptr) {
+  } else if (backend::is_gpu(engine_.device())) {
     spin_on_clock();
   } else {
     engine_.barrier();
@@ -52,7 +52,7 @@ void LineUp::spin_on_flags() {
   }
 }
 
-/// The host cannot spin on a device's memory, and ranks that slept in a meeting wake tens of microseconds
+/// The host cannot spin on a GPU's memory, and ranks that slept in a meeting wake tens of microseconds
 /// apart. So they agree on a moment just after it, on the clock that all processes of a host share.
 void LineUp::spin_on_clock() {
   constexpr std::chrono::milliseconds margin(1);

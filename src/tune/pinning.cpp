@@ -38,7 +38,7 @@ std::vector<int> assign_cpus(std::span<const cpu_set_t> allowed, const std::func
 }
 
 Pinning::Pinning(ops::Engine& engine) {
-  if (engine.device().accelerator() != nullptr) return;
+  if (backend::is_gpu(engine.device())) return;
   // A rank whose set stays empty is assigned nothing, and then no rank is pinned.
   if (engine.crowded() || sched_getaffinity(0, sizeof before_, &before_) != 0) CPU_ZERO(&before_);
   const std::vector<int> cpus = assign_cpus(gather(engine, before_), read_core);
