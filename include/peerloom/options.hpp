@@ -13,8 +13,8 @@
 
 namespace peerloom {
 
-/// Where symmetric memory comes from.
-enum class Heap : std::uint8_t { native };
+/// Where symmetric memory comes from: the device, or the SHMEM library of the CPU, CUDA or SYCL backend.
+enum class Heap : std::uint8_t { native, openshmem, nvshmem, ishmem };
 
 enum class LogLevel : std::uint8_t { off, warning, info, debug };
 

@@ -46,7 +46,7 @@ struct Names<Signal> {
 };
 template <>
 struct Names<Heap> {
-  static constexpr auto all = std::to_array<std::string_view>({"native"});
+  static constexpr auto all = std::to_array<std::string_view>({"native", "openshmem", "nvshmem", "ishmem"});
 };
 template <>
 struct Names<LogLevel> {

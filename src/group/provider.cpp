@@ -109,7 +109,8 @@ class Native final : public Provider {
 
 }  // namespace
 
-std::unique_ptr<Provider> make_provider(Heap /*heap*/, backend::Device& device, bool for_threads) {
+std::unique_ptr<Provider> make_provider(Heap heap, backend::Device& device, bool for_threads) {
+  if (heap != Heap::native) throw Unavailable("this build has only the native heap");
   return std::make_unique<Native>(device, for_threads);
 }
 
