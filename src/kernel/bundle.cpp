@@ -14,8 +14,12 @@ namespace {
 
 constexpr Format bundle_format{"a saved bundle", "PLMBUNDL", 1};
 
-std::string without_blanks(std::string_view name) {
+/// Without blanks, and without unnamed namespaces, which each compiler spells in its own way.
+std::string plain(std::string_view name) {
   std::string kept(name);
+  for (const std::string_view unnamed : {"(anonymous namespace)::", "_GLOBAL__N_1::"}) {
+    for (std::size_t at = 0; (at = kept.find(unnamed)) != std::string::npos;) kept.erase(at, unnamed.size());
+  }
   std::erase(kept, ' ');
   return kept;
 }
@@ -41,13 +45,13 @@ std::vector<std::shared_ptr<Code>> Bundle::codes() const {
 
 std::size_t Bundle::position_of(std::string_view kernel, const Code& code) const {
   const std::vector<backend::Signature>& kernels = code.binary().kernels;
-  const std::string wanted = without_blanks(kernel);
+  const std::string wanted = plain(kernel);
   std::vector<std::string_view> names;
   std::vector<std::string_view> symbols;
   std::size_t position = 0;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     names.emplace_back(kernels[i].name);
-    if (kernels[i].symbol != kernel && without_blanks(kernels[i].name) != wanted) continue;
+    if (kernels[i].symbol != kernel && plain(kernels[i].name) != wanted) continue;
     if (std::ranges::find(symbols, kernels[i].symbol) == symbols.end())
       symbols.emplace_back(kernels[i].symbol);
     position = i;

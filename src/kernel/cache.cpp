@@ -140,11 +140,7 @@ Cache::Compiled Cache::fetch(const Family& family, const Source& source, const s
   const auto made = [&](backend::Binary binary, Origin origin) {
     return Compiled{intern(std::make_shared<Code>(target, std::move(binary))), origin};
   };
-  const auto compile = [&] {
-    Source whole = source;
-    whole.headers.insert(whole.headers.end(), device_headers().begin(), device_headers().end());
-    return compiler_.compile(whole, target);
-  };
+  const auto compile = [&] { return compiler_.compile(as_compiled(source), target); };
   if (!family.includes.complete()) return made(compile(), Origin::compiler);
 
   Digest key = library_digest();

@@ -27,20 +27,30 @@ std::span<const backend::Kernel> Code::load(backend::Accelerator& device, const 
   return *loaded(device);
 }
 
-backend::Module Code::load_now(backend::Accelerator& device, const DiskCache& disk,
-                               const std::string& name) const {
+backend::Module Code::load_now(backend::Accelerator& device, const DiskCache& disk, const std::string& name) {
   const std::string native_target = device.native_target();
   if (native_target.empty()) return device.load(binary_, {});
 
   const Digest key = Digest(digest_).add(native_target);
-  const auto load_with = [&](std::string_view native_code) {
+  std::string& native_code = native_codes_[native_target];
+  const auto is_known = [&] {
+    if (native_code.empty()) native_code = disk.find(key).value_or("");
+    return !native_code.empty();
+  };
+  const auto load = [&] {
     backend::Module module = device.load(binary_, native_code);
-    if (!module.native_code.empty()) disk.store(key, {name, native_target}, module.native_code);
+    if (!module.native_code.empty()) {
+      native_code = module.native_code;
+      disk.store(key, {name, native_target}, native_code);
+    }
     return module;
   };
-  if (const auto native_code = disk.find(key)) return load_with(*native_code);
-  const DiskCache::Turn turn = disk.take_turn(key);
-  return load_with(disk.find(key).value_or(""));
+  if (!is_known()) {
+    // Only the one that translates keeps its turn: those that waited for it load side by side.
+    const DiskCache::Turn turn = disk.take_turn(key);
+    if (!is_known()) return load();
+  }
+  return load();
 }
 
 }  // namespace peerloom::kernel

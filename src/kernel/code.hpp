@@ -32,14 +32,15 @@ class Code {
 
  private:
   const std::vector<backend::Kernel>* loaded(const backend::Accelerator& device);
-  backend::Module load_now(backend::Accelerator& device, const DiskCache& disk,
-                           const std::string& name) const;
+  backend::Module load_now(backend::Accelerator& device, const DiskCache& disk, const std::string& name);
 
   std::string target_;
   backend::Binary binary_;
   Digest digest_;
   std::mutex mutex_;
   std::map<const backend::Accelerator*, std::vector<backend::Kernel>> kernels_;
+  /// By native target, so that devices which are alike share a translation even with no disk cache.
+  std::map<std::string, std::string> native_codes_;
 };
 
 }  // namespace peerloom::kernel

@@ -51,10 +51,11 @@ class Lexer {
     return rest_.starts_with(character) && !take(1).empty();
   }
 
-  Inclusion inclusion() {
+  Inclusion inclusion(std::string_view directive) {
     const bool quoted = accept('"');
     if (!quoted && !accept('<')) return {};
-    Inclusion found{std::string(take(rest_.find_first_of(quoted ? "\"\n" : ">\n"))), quoted};
+    Inclusion found{std::string(take(rest_.find_first_of(quoted ? "\"\n" : ">\n"))), quoted,
+                    directive.ends_with("_next")};
     accept(quoted ? '"' : '>');
     return found;
   }
@@ -102,10 +103,10 @@ std::vector<Inclusion> inclusions_in(std::string_view text) {
     const std::string_view word = lexer.token();
     if (previous == "#" &&
         (word == "include" || word == "include_next" || word == "import" || word == "embed")) {
-      found.push_back(lexer.inclusion());
+      found.push_back(lexer.inclusion(word));
     } else if ((word == "__has_include" || word == "__has_include_next") && lexer.accept('(')) {
       // Libraries wrap the test in a macro, whose parameter is no file. What passes the test gets included.
-      if (Inclusion tested = lexer.inclusion(); !tested.name.empty()) found.push_back(std::move(tested));
+      if (Inclusion tested = lexer.inclusion(word); !tested.name.empty()) found.push_back(std::move(tested));
     }
     previous = word;
   }

@@ -12,6 +12,8 @@ struct Inclusion {
   std::string name;
   /// Written "so" and not <so>.
   bool quoted = false;
+  /// As by `#include_next`, which passes over the first header of the name.
+  bool next = false;
 
   bool operator==(const Inclusion&) const = default;
 };

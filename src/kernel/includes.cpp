@@ -7,6 +7,7 @@
 #include <deque>
 #include <set>
 
+#include "base/text.hpp"
 #include "kernel/directives.hpp"
 #include "kernel/source.hpp"
 #include "plan/file/disk.hpp"
@@ -20,18 +21,21 @@ constexpr std::size_t most_places = 200'000;
 constexpr std::array opaque_options{
     "@",        "-Wp,",      "-Xclang",   "-Xpreprocessor", "-include-pch", "--use-pch",
     "-use-pch", "--sysroot", "-isysroot", "-iprefix",       "-ivfsoverlay", "--config"};
-constexpr std::array folder_options{"--include-path", "--include-directory", "-isystem",
-                                    "-iquote",        "-idirafter",          "-I"};
-constexpr std::array file_options{"--pre-include", "--include", "-include", "-imacros"};
+constexpr std::array folder_options{"--include-path",      "--include-directory-after",
+                                    "--include-directory", "-isystem",
+                                    "-cxx-isystem",        "-iquote",
+                                    "-idirafter",          "-I"};
+constexpr std::array file_options{"--pre-include", "--include", "-include", "--imacros", "-imacros"};
 
 /// The value of the option at `index`, if it is one of `names`: attached, after '=' or ' ', or the next word.
+/// NVRTC ignores blanks around an option.
 std::optional<std::string> value_of(const std::vector<std::string>& options, std::size_t index,
                                     std::span<const char* const> names) {
   for (const std::string_view name : names) {
-    const std::string& option = options[index];
+    const std::string_view option = trim(options[index]);
     if (!option.starts_with(name)) continue;
     const std::size_t start = option.find_first_not_of("= ", name.size());
-    if (start != std::string::npos) return option.substr(start);
+    if (start != std::string::npos) return std::string(option.substr(start));
     return index + 1 < options.size() ? options[index + 1] : "";
   }
   return std::nullopt;
@@ -68,7 +72,7 @@ class Includes::Search {
         result_.complete_ = false;
       } else if (inclusion.name.starts_with('/')) {
         visit(inclusion.name);
-      } else if (given_.contains(inclusion.name)) {
+      } else if (given_.contains(inclusion.name) && !inclusion.next) {
         // For clang, a file's neighbour comes before a given header.
         if (inclusion.quoted && on_disk) visit(folder + inclusion.name);
       } else {

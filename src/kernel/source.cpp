@@ -48,6 +48,12 @@ void check_headers(const Source& source) {
   }
 }
 
+/// Some editors write one. NVRTC takes it nowhere, and clang only at the very start of its file.
+void remove_byte_order_mark(std::string& text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  if (text.starts_with(mark)) text.erase(0, mark.size());
+}
+
 }  // namespace
 
 std::span<const Header> device_headers() {
@@ -78,6 +84,13 @@ void check(const Source& source) {
   for (const std::string& folder : source.include_folders) check_word("an include folder", folder);
   for (const std::string& option : source.options) check_word("an option", option);
   for (const std::string& name : source.instantiations) check_word("an instantiation", name);
+}
+
+Source as_compiled(Source source) {
+  remove_byte_order_mark(source.text);
+  for (Header& header : source.headers) remove_byte_order_mark(header.text);
+  source.headers.insert(source.headers.end(), device_headers().begin(), device_headers().end());
+  return source;
 }
 
 Digest digest_of(const Source& source) {

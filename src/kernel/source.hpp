@@ -20,6 +20,9 @@ Source library_source(Backend backend, std::string name, std::string text);
 /// Throws an `InvalidArgument` unless the source can be handed to a compiler.
 void check(const Source& source);
 
+/// What the compiler is given: with the device headers, and with no byte order mark.
+Source as_compiled(Source source);
+
 /// Of all that the source itself holds.
 Digest digest_of(const Source& source);
 

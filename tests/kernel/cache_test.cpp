@@ -39,6 +39,15 @@ TEST_F(Sets, IdenticalDevicesShareACompilationAndEachLoadsOnce) {
   for (const int index : {1, 2, 3}) EXPECT_EQ(devices[index].loads, 1);
 }
 
+TEST_F(Sets, IdenticalDevicesShareATranslationEvenWithNoDisk) {
+  settings.cache_bytes = 0;
+  devices[0].driver = devices[1].driver = "driver 1";
+  devices[2].driver = "driver 2";
+  build({0, 1, 2});
+  EXPECT_EQ(devices[0].translations + devices[1].translations, 1);
+  EXPECT_EQ(devices[2].translations, 1);
+}
+
 TEST_F(Sets, SixtyFourDevicesTakeOneBuildThatReplacesThoseItCovers) {
   const std::weak_ptr<const Build> older = build({5, 6}).build;
   DeviceSet all;

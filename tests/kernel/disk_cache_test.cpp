@@ -173,6 +173,21 @@ TEST_F(Disk, OfEightProcessesOneCompiles) {
   EXPECT_EQ(files().size(), 1);
 }
 
+TEST_F(Disk, OfEightProcessesOneTranslatesToNativeCode) {
+  devices[0].driver = "driver";
+  devices[0].meanwhile = [] { std::this_thread::sleep_for(200ms); };
+  std::deque<Child> ranks;
+  for (int rank = 0; rank < 8; ++rank) {
+    ranks.emplace_back([&] {
+      build();
+      return devices[0].translations;
+    });
+  }
+  std::deque<int> translations;
+  for (Child& rank : ranks) translations.push_back(rank.wait());
+  EXPECT_THAT(translations, testing::UnorderedElementsAre(1, 0, 0, 0, 0, 0, 0, 0));
+}
+
 TEST_F(Disk, TheDeathOfTheCompilingProcessStrandsNobodyThoughItsChildLivesOn) {
   Child first([&] {
     compiler.meanwhile = [&] {

@@ -41,6 +41,7 @@ struct FakeDevice final : backend::Accelerator {
     ++loads;
     const std::string native = driver.empty() ? "" : driver + binary.code;
     translations += native_code == native ? 0 : 1;
+    if (native_code != native && meanwhile) meanwhile();
     return {std::vector<backend::Kernel>(binary.kernels.size(), {this}), native_code == native ? "" : native};
   }
 
@@ -68,6 +69,8 @@ struct FakeDevice final : backend::Accelerator {
   int number;
   std::string kind = "small";
   std::string driver;
+  /// Called during each translation.
+  std::function<void()> meanwhile;
   int loads = 0;
   int translations = 0;
 };

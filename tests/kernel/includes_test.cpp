@@ -15,7 +15,7 @@ TEST(Directives, AreFoundHoweverTheyAreWritten) {
       inclusions_in("#include \"a.h\"\n  #  include<b//c.h> // why\r\n#/**/include /*\n*/ \\\n\"d.h\""),
       ElementsAre(Inclusion{"a.h", true}, Inclusion{"b//c.h", false}, Inclusion{"d.h", true}));
   EXPECT_THAT(inclusions_in("#if __has_include(<a.h>)\n#include_next <b.h>\n#else\n#include NAME\n#endif"),
-              ElementsAre(Inclusion{"a.h"}, Inclusion{"b.h"}, Inclusion{}));
+              ElementsAre(Inclusion{"a.h"}, Inclusion{.name = "b.h", .next = true}, Inclusion{}));
   EXPECT_THAT(inclusions_in("char a = '\"', b[] = \"/*\\\"\"; int c = 1'000; auto d = R\"x(\n/*)\")x\";\n"
                             "#error don't\n#include <a.h>\n/* */"),
               ElementsAre(Inclusion{"a.h"}));
@@ -57,6 +57,17 @@ TEST_F(Headers, ThoseThatOptionsOrGivenHeadersNameCountToo) {
   source.options = {"-I" + folder / "a", "-isystem", folder / "b", "--pre-include=" + folder / "forced.h"};
   source.headers = {{"given.h", "#include <x.h>"}};
   for (const char* path : {"a/x.h", "b/x.h", "forced.h"}) expect_miss_after(path, "");
+}
+
+TEST_F(Headers, ThoseOfAnOptionWithBlanksAroundItCountToo) {
+  source.text = "#include <x.h>";
+  source.options = {" -I" + folder / "a", "-I" + folder / "b" + " "};
+  for (const char* path : {"b/x.h", "a/x.h"}) expect_miss_after(path, "");
+}
+
+TEST_F(Headers, OneThatAGivenHeaderWrapsCountsToo) {
+  source.headers = {{"outer.h", "#include_next <outer.h>"}};
+  expect_miss_after("second/outer.h", "");
 }
 
 TEST_F(Headers, OneThatIsNotIncludedOrOnlyTouchedIsNoMiss) {

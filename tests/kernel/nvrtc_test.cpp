@@ -29,6 +29,7 @@ namespace tools {
 __global__ void mixed(float* out, int count, float factor, Outer outer, bool flag) {}
 template <class T, int N> __global__ void scale(T* data, T factor) {}
 }
+namespace { __global__ void unnamed(int) {} }
 __global__ void twice(int) {}
 __global__ void twice(double) {}
 )";
@@ -72,6 +73,7 @@ class Nvrtc : public testing::TestWithParam<const char*> {
 
 TEST_P(Nvrtc, KernelsAreFoundByTheirNamesInTheSource) {
   EXPECT_EQ(signature("none").symbol, "none");
+  EXPECT_EQ(signature("unnamed").parameters.size(), 1);
   EXPECT_EQ(signature("tools::mixed").parameters.size(), 5);
   EXPECT_EQ(signature("tools::scale<double,1+1>").parameters.at(1).bytes, sizeof(double));
   EXPECT_THAT(fault_of("mixed", {}), AllOf(HasSubstr("no kernel 'mixed'"), HasSubstr("tools::mixed")));
@@ -110,6 +112,13 @@ TEST_P(Nvrtc, AnErrorNamesTheUsersFileAndLine) {
               ThrowsMessage<CompileError>(HasSubstr("no-such-option")));
   EXPECT_THAT([&] { build({.text = kernels, .instantiations = {"absent<int>"}}); },
               ThrowsMessage<CompileError>(HasSubstr("absent")));
+}
+
+TEST_P(Nvrtc, TextMayHaveAByteOrderMarkAndCarriageReturns) {
+  const std::string mark = "\xEF\xBB\xBF";
+  const Bundle bundle = build({.text = mark + "#include \"name.h\"\r\n__global__ void NAME() {}\r\n",
+                               .headers = {{"name.h", mark + "#define NAME \\\r\n  marked\r\n"}}});
+  EXPECT_EQ(bundle.codes()[0]->binary().kernels.at(0).name, "marked");
 }
 
 TEST_P(Nvrtc, AChangedHeaderGivesANewBinary) {
