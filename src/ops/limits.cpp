@@ -20,7 +20,6 @@ constexpr int blocks_across_hosts = 8;
 
 struct Profile {
   Backend backend;
-  /// Containers on one machine are hosts of their own, but share its cores and devices.
   std::uint64_t machine;
   std::uint64_t process;
   backend::Device::Identity device;
@@ -37,12 +36,6 @@ struct Profile {
     return machine == other.machine && device == other.device;
   }
 };
-
-std::uint64_t machine_token() {
-  std::string boot;
-  std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot);
-  return std::hash<std::string>()(boot);
-}
 
 /// Whether the ranks of any machine outnumber the cores that they may run on.
 bool is_crowded(const std::vector<Profile>& all) {
@@ -105,6 +98,12 @@ void check_placement(group::Member& member, const std::vector<Profile>& all) {
 }
 
 }  // namespace
+
+std::uint64_t machine_token() {
+  std::string boot;
+  std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), boot);
+  return std::hash<std::string>()(boot);
+}
 
 Limits agree_on_limits(group::Member& member, backend::Device& device, bool crowded) {
   const std::vector<Profile> all =

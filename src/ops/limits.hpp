@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "backend/device.hpp"
 #include "group/member.hpp"
@@ -14,6 +15,9 @@ struct Limits {
   int ranks_per_device = 1;
   bool crowded = false;
 };
+
+/// Tells machines apart. Containers on one machine are hosts of their own, but share its cores and devices.
+std::uint64_t machine_token();
 
 /// Collective. `crowded` says that this rank already knows the cores to be too few.
 Limits agree_on_limits(group::Member& member, backend::Device& device, bool crowded);

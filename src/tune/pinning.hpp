@@ -2,9 +2,10 @@
 
 #include <sched.h>
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
-#include <vector>
 
 namespace peerloom::ops {
 class Engine;
@@ -12,9 +13,16 @@ class Engine;
 
 namespace peerloom::tune {
 
-/// For each rank a different CPU from those that it is `allowed`, or nothing if there are too few.
+/// Where a rank may run.
+struct Allowance {
+  std::uint64_t machine = 0;
+  cpu_set_t cpus{};
+};
+
+/// A CPU for `rank` that no other rank of its machine gets, or nothing if that machine has too few.
 /// Ranks get two hardware threads of one core, as `core_of` tells them, only when no whole core is left.
-std::vector<int> assign_cpus(std::span<const cpu_set_t> allowed, const std::function<int(int cpu)>& core_of);
+std::optional<int> assign_cpu(std::span<const Allowance> allowed, std::size_t rank,
+                              const std::function<int(int cpu)>& core_of);
 
 /// While this lives, each CPU rank's thread stays on a core of its own, if there are enough.
 class Pinning {

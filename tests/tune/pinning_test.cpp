@@ -7,13 +7,20 @@ namespace {
 
 using testing::ElementsAre;
 
-/// On a machine whose CPUs 0 and 1 are one core, 2 and 3 the next, and so on.
-std::vector<int> assign(const std::vector<std::vector<int>>& allowed) {
-  std::vector<cpu_set_t> sets(allowed.size());
-  for (std::size_t rank = 0; rank < allowed.size(); ++rank) {
-    for (const int cpu : allowed[rank]) CPU_SET(cpu, &sets[rank]);
+/// On machines whose CPUs 0 and 1 are one core, 2 and 3 the next, and so on. It leaves out ranks that get
+/// none.
+std::vector<int> assign(const std::vector<std::vector<int>>& allowed,
+                        const std::vector<std::uint64_t>& machines = {}) {
+  std::vector<Allowance> all(allowed.size());
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    all[rank].machine = machines.empty() ? 0 : machines[rank];
+    for (const int cpu : allowed[rank]) CPU_SET(cpu, &all[rank].cpus);
   }
-  return assign_cpus(sets, [](int cpu) { return cpu / 2; });
+  std::vector<int> cpus;
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    if (const auto own = assign_cpu(all, rank, [](int cpu) { return cpu / 2; })) cpus.push_back(*own);
+  }
+  return cpus;
 }
 
 TEST(AssignCpus, TakesWholeCoresFirst) {
@@ -25,6 +32,11 @@ TEST(AssignCpus, StaysWithinWhatALauncherAllowed) { EXPECT_THAT(assign({{6, 7}, 
 
 TEST(AssignCpus, GivesNothingWhenThereAreTooFew) {
   EXPECT_THAT(assign({{0, 1}, {0, 1}, {0, 1}}), ElementsAre());
+}
+
+TEST(AssignCpus, EachMachineHasCpusOfItsOwn) {
+  const std::vector all{0, 1, 2};
+  EXPECT_THAT(assign({all, all, all, all}, {7, 9, 7, 9}), ElementsAre(0, 0, 2, 2));
 }
 
 }  // namespace
