@@ -138,6 +138,9 @@ std::string_view Collectives::algorithm_for(const Request& request) const {
 
 std::unique_ptr<execute::Routine> Collectives::prepare(const Call& call) {
   if (call.kind == Call::Kind::barrier) {
+    // A kernel sends every peer a header anyway, so there the extra steps would save no message.
+    if (member_.spans_hosts() && !on_device_)
+      return executor_.prepare(algorithms::hierarchical_barrier(member_.hosts()), call);
     plan::Plan barrier = algorithms::barrier(member_.size());
     if (member_.spans_hosts()) barrier.hosts = member_.hosts();
     return executor_.prepare(barrier, call);

@@ -168,6 +168,23 @@ TEST_P(AcrossHosts, AWindowOutlastsItsOwnersHandleAndGroupWhileAPeerHoldsIt) {
   });
 }
 
+TEST_P(CpuHosts, ABarrierHoldsAllRanksUntilTheLastHasWritten) {
+  options().pose_hosts = {2, 1, 3};
+  run(6, [](Group& group) {
+    const Symmetric<int> turns = group.allocate<int>(6);
+    for (int late = 0; late < 6; ++late) {
+      const std::array value{late + 1};
+      if (late == group.rank()) {
+        linger();
+        for (int peer = 0; peer < 6; ++peer)
+          group.put(turns.local().subspan(late, 1), std::span<const int>(value), peer);
+      }
+      group.barrier();
+      EXPECT_EQ(turns.local()[late], late + 1);
+    }
+  });
+}
+
 TEST_P(CpuHosts, ReleaseWindowsForEachOther) {
   run(3, [](Group& group) {
     // A key is free again once all hosts have released its window.
