@@ -139,3 +139,11 @@ class HostsCase(unittest.TestCase):
 
 def hosts_of(layout: Sequence[int]) -> list[int]:
     return [host for host, ranks in enumerate(layout) for _ in range(ranks)]
+
+
+def listening(pid: int) -> list[str]:
+    """The TCP sockets on which a process listens, and its UDP sockets, as /proc spells their addresses."""
+    own = {fd.resolve().name for fd in Path(f"/proc/{pid}/fd").iterdir()}
+    tables = [Path(f"/proc/{pid}/net/{name}") for name in ("tcp", "tcp6", "udp", "udp6")]
+    rows = [line.split() for table in tables if table.exists() for line in table.read_text().splitlines()[1:]]
+    return [row[1] for row in rows if row[3] in ("0A", "07") and f"socket:[{row[9]}]" in own]

@@ -11,18 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cluster import Cluster
-from jobs import CLI, LAYOUTS, MEMBER, POSING, HostsCase, Job, hosts_of, needs_namespaces
+from jobs import CLI, LAYOUTS, MEMBER, POSING, HostsCase, Job, hosts_of, listening, needs_namespaces
 
 MPIRUN = os.environ.get("PEERLOOM_TEST_MPIRUN") or shutil.which("mpirun.openmpi")
 TORCHRUN = shutil.which("torchrun", path=f"{Path(CLI).parents[1]}/venv/bin:{os.environ['PATH']}")
-
-
-def listening(pid: int) -> list[str]:
-    """The TCP sockets on which a process listens, and its UDP sockets."""
-    own = {fd.resolve().name for fd in Path(f"/proc/{pid}/fd").iterdir()}
-    tables = [Path(f"/proc/{pid}/net/{name}") for name in ("tcp", "tcp6", "udp", "udp6")]
-    rows = [line.split() for table in tables if table.exists() for line in table.read_text().splitlines()[1:]]
-    return [row[1] for row in rows if row[3] in ("0A", "07") and f"socket:[{row[9]}]" in own]
 
 
 class PeerloomRun(HostsCase):

@@ -53,9 +53,28 @@ Courier::Courier(Member& member, Space space, bool always_rma)
       peers_(static_cast<std::size_t>(member.size())) {}
 
 void Courier::connect(int rank, std::string_view address) {
-  wire_->connect(rank, address);
+  try {
+    wire_->connect(rank, address);
+  } catch (const std::exception& error) {
+    throw Unavailable(fmt::format("{}{}", error.what(), advice_on(rank)));
+  }
   peer(rank).remote = true;
   peer(rank).rma = always_rma_ || wire_->has_native_rma(rank);
+}
+
+bool Courier::greet() {
+  flush();
+  // A flush passes over a connection that has failed.
+  for (int rank = 0; rank < std::ssize(peers_); ++rank) {
+    if (peer(rank).remote && !await(rank, [&] { return peer(rank).heard; })) return false;
+  }
+  return !stuck_;
+}
+
+std::string_view Courier::advice_on(int rank) {
+  if (peer(rank).heard) return {};
+  return "; UCX chooses a network interface and ports by itself, so set UCX_NET_DEVICES to an interface that "
+         "joins the hosts, and check UCX_TLS and any firewall";
 }
 
 Wire::Registration Courier::enrol(std::span<std::byte> memory) {
@@ -107,8 +126,8 @@ bool Courier::goes_on(int with, Clock::time_point& since, unsigned spins) {
   if (now - since >= timeout_) {
     fail({Failure::Kind::timeout,
           fmt::format("timed out: rank {} waited {:g} s for rank {} to answer over the network "
-                      "(PEERLOOM_TIMEOUT sets the limit)",
-                      rank_, std::chrono::duration<double>(timeout_).count(), with)});
+                      "(PEERLOOM_TIMEOUT sets the limit){}",
+                      rank_, std::chrono::duration<double>(timeout_).count(), with, advice_on(with))});
   }
   return !stuck_;
 }
@@ -142,7 +161,8 @@ void Courier::look_for_faults() {
     if (since == Clock::time_point()) since = Clock::now();
     if (Clock::now() - since < 2s || peer(rank).gone) continue;
     fail({Failure::Kind::peer_lost,
-          fmt::format("the connection from rank {} to rank {} broke (UCX: {})", rank_, rank, fault)});
+          fmt::format("the connection from rank {} to rank {} {} (UCX: {}){}", rank_, rank,
+                      peer(rank).heard ? "broke" : "cannot be made", fault, advice_on(rank))});
   }
 }
 
@@ -266,6 +286,7 @@ void Courier::receive(Wire::Bytes header_bytes, Wire::Bytes data) noexcept {
     return;
   try {
     Peer& sender = peer(header.sender);
+    sender.heard = true;
     // UCX does not promise that messages keep their order.
     if (header.number != sender.received) {
       sender.early[header.number] = {header, {data.begin(), data.end()}};

@@ -46,6 +46,8 @@ class Courier {
   void set_landing(std::unique_ptr<Landing> landing) { landing_ = std::move(landing); }
 
   void connect(int peer, std::string_view address);
+  /// A first round trip to each peer, so that a network that does not work is found at once.
+  bool greet();
   /// Empty unless RMA is of use, and can reach this memory.
   Wire::Registration enrol(std::span<std::byte> memory);
   /// Notes where RMA reaches a region of a peer's, or that it does not.
@@ -95,6 +97,8 @@ class Courier {
 
   struct Peer {
     bool remote = false;
+    /// A message has come from it.
+    bool heard = false;
     bool gone = false;
     bool rma = false;
     /// Something was sent after the last receipt was asked for.
@@ -120,6 +124,8 @@ class Courier {
   bool await(int from, Done&& done);
   bool goes_on(int with, Clock::time_point& since, unsigned spins);
   void fail(const Failure& failure);
+  /// What to add to an error about a peer that the wire has never reached.
+  std::string_view advice_on(int rank);
 
   void receive(Wire::Bytes header_bytes, Wire::Bytes data) noexcept;
   void apply(const Header& header, Wire::Bytes data);

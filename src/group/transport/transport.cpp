@@ -102,8 +102,7 @@ void Transport::connect(Member& member) {
                      courier_.connect(peer, addresses[static_cast<std::size_t>(peer)]);
                  }
                }));
-  // A first round trip, so that a network that does not work is found now.
-  if (const auto lock = borrow(); !courier_.flush()) member.check();
+  if (const auto lock = borrow(); !courier_.greet()) member.check();
 }
 
 std::unique_lock<std::mutex> Transport::borrow() {

@@ -2,7 +2,6 @@
 
 #include <ucp/api/ucp.h>
 
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
@@ -30,14 +29,46 @@ ucp_request_param_t parameters(bool cuda) {
   return all;
 }
 
-std::shared_ptr<ucp_context> make_context(const Wire::Setup& setup) {
+/// Whether any line that `print` writes to its stream satisfies `wanted`.
+template <class Print, class Wanted>
+bool prints_line(Print print, Wanted wanted) {
+  std::vector<char> text(1 << 16);
+  const std::unique_ptr<FILE, int (*)(FILE*)> stream(::fmemopen(text.data(), text.size() - 1, "w"),
+                                                     std::fclose);
+  if (!stream) return false;
+  print(stream.get());
+  std::fflush(stream.get());
+  std::istringstream lines(text.data());
+  for (std::string line; std::getline(lines, line);) {
+    if (wanted([&](const char* word) { return line.find(word) != std::string::npos; })) return true;
+  }
+  return false;
+}
+
+/// Gives a setting a value, unless the user has.
+void prefer(ucp_config_t* config, std::string name, const char* value) {
+  if (std::getenv(("UCX_" + name).c_str()) != nullptr) return;  // NOLINT(concurrency-mt-unsafe): as UCX does
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  ucp_get_version(&major, &minor, &release);
+  // Before version 1.17, this call takes a transport's settings without their prefix.
+  constexpr std::string_view prefix = "TCP_";
+  if (name.starts_with(prefix) && major == 1 && minor < 17) name.erase(0, prefix.size());
+  check(ucp_config_modify(config, name.c_str(), value), ("set " + name).c_str());
+}
+
+std::shared_ptr<ucp_context> make_context(const Wire::Setup& setup, bool with_tcp) {
   ucp_config_t* read = nullptr;
   check(ucp_config_read(nullptr, nullptr, &read), "read its settings");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
   if (setup.loopback) check(ucp_config_modify(read, "NET_DEVICES", "lo"), "keep to the loopback interface");
   // Over TCP, a longer message that is copied first is also cut into segments of 8 KiB.
-  if (std::getenv("UCX_ZCOPY_THRESH") == nullptr)  // NOLINT(concurrency-mt-unsafe): as UCX itself does
-    check(ucp_config_modify(read, "ZCOPY_THRESH", "4096"), "set its threshold");
+  prefer(read, "ZCOPY_THRESH", "4096");
+  if (with_tcp) {
+    // Where packets vanish, a connect that blocks takes minutes, whatever the group's timeout.
+    prefer(read, "TCP_CONN_NB", "y");
+  }
 
   ucp_params_t wanted{};
   wanted.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
@@ -46,6 +77,14 @@ std::shared_ptr<ucp_context> make_context(const Wire::Setup& setup) {
   ucp_context_h context = nullptr;
   check(ucp_init(&wanted, read, &context), "start");
   return {context, ucp_cleanup};
+}
+
+/// UCX warns of settings for a transport that it then does not use, as when `UCX_TLS` leaves TCP out.
+std::shared_ptr<ucp_context> make_context(const Wire::Setup& setup) {
+  std::shared_ptr<ucp_context> context = make_context(setup, true);
+  const bool has_tcp = prints_line([&](FILE* stream) { ucp_context_print_info(context.get(), stream); },
+                                   [](auto has) { return has(" tcp/"); });
+  return has_tcp ? context : make_context(setup, false);
 }
 
 class UcxWire final : public Wire {
@@ -120,18 +159,8 @@ class UcxWire final : public Wire {
 
   // Before version 1.14, only this text tells which transports an endpoint's lanes have.
   bool has_native_rma(int peer) const override {
-    std::array<char, 16384> text{};
-    const std::unique_ptr<FILE, int (*)(FILE*)> stream(::fmemopen(text.data(), text.size() - 1, "w"),
-                                                       std::fclose);
-    if (!stream) return false;
-    ucp_ep_print_info(link(peer).endpoint, stream.get());
-    std::fflush(stream.get());
-    std::istringstream lines(text.data());
-    for (std::string line; std::getline(lines, line);) {
-      const auto has = [&](const char* word) { return line.find(word) != std::string::npos; };
-      if (has("lane[") && has(" rma") && (has(":rc_") || has(":dc_"))) return true;
-    }
-    return false;
+    return prints_line([&](FILE* stream) { ucp_ep_print_info(link(peer).endpoint, stream); },
+                       [](auto has) { return has("lane[") && has(" rma") && (has(":rc_") || has(":dc_")); });
   }
 
   bool takes_cuda_memory() const override {
