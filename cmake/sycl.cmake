@@ -45,8 +45,8 @@ target_link_libraries(peerloom_sycl_runtime INTERFACE ${dpcpp}/lib/libsycl.so)
 target_link_options(peerloom_sycl_runtime INTERFACE LINKER:--allow-shlib-undefined)
 
 set(plugin src/backend/sycl/plugin)
-add_library(peerloom_sycl MODULE ${plugin}/device.cpp ${plugin}/memory.cpp ${plugin}/program.cpp
-                                 ${plugin}/queues.cpp)
+add_library(peerloom_sycl MODULE ${plugin}/crew.cpp ${plugin}/device.cpp ${plugin}/memory.cpp
+                                 ${plugin}/program.cpp ${plugin}/queues.cpp)
 target_link_libraries(peerloom_sycl PRIVATE peerloom_backend peerloom_sycl_runtime ${dpcpp}/lib/libOpenCL.so)
 target_link_options(peerloom_sycl PRIVATE LINKER:--no-undefined LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 set_target_properties(peerloom_sycl PROPERTIES INSTALL_RPATH ${dpcpp}/lib)

@@ -75,7 +75,7 @@ using peerloom::Grid;
 struct Concurrency {
   /// A block's threads, and as many blocks as there are compute units. On a CPU they take turns.
   bool threads = true;
-  /// How many queues from `create_queue`. A GPU of NVIDIA's has this many hardware queues for a process.
+  /// How many queues. A GPU of NVIDIA's has this many hardware queues for a process.
   int queues = 32;
 };
 
@@ -109,8 +109,6 @@ class Device : public Resource {
 
   /// The stream does not wait for the default stream. On the CPU, work is done when it is enqueued.
   virtual std::unique_ptr<Queue> create_queue() = 0;
-  /// The same, for a rank whose kernels wait for those of other threads of this process.
-  virtual std::unique_ptr<Queue> create_queue_for_threads() { return create_queue(); }
   /// What a null stream stands for.
   virtual Stream default_stream() { return {}; }
   virtual void synchronize(Stream stream) = 0;
@@ -135,8 +133,6 @@ class Accelerator : public Device {
   virtual std::string native_target() const { return {}; }
   virtual int compute_units() const = 0;
   virtual Concurrency concurrency() const { return {}; }
-  /// How many queues like this one run at once. A user's own may have less room than the library's.
-  virtual int queues_like(Stream /*stream*/) { return concurrency().queues; }
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
   /// Zeroed memory of the host's, which kernels reach at the same address. It is kept for reuse, never freed.
@@ -154,6 +150,10 @@ class Accelerator : public Device {
   void launch(Kernel kernel, const Grid& grid, const void* argument, Stream stream) {
     launch(kernel, grid, std::span(&argument, 1), stream);
   }
+
+  /// For a caller who is going to wait: a stream that continues `stream`, and whose launches the calling
+  /// thread may run itself before they return. It serves until the caller has synchronised it.
+  virtual Stream in_caller(Stream stream) { return stream; }
 
   virtual std::unique_ptr<Event> create_event() = 0;
   /// Unlike its handle, never reused. The stream must not be capturing.

@@ -33,20 +33,13 @@ backend::Device& open_device(group::Member& member) {
   return *device;  // NOLINT(clang-analyzer-core.uninitialized.UndefReturn): `agree` has thrown if it is null
 }
 
-std::unique_ptr<backend::Queue> create_queue(const group::Member& member, backend::Device& device) {
-  for (int peer = 0; peer < member.size(); ++peer) {
-    if (peer != member.rank() && member.shares_process(peer)) return device.create_queue_for_threads();
-  }
-  return device.create_queue();
-}
-
 }  // namespace
 
 Engine::Engine(const Id& id, const group::Position& position, Settings settings)
     : settings_(std::move(settings)),
       member_(id, position, settings_),
       device_(open_device(member_)),
-      queue_(create_queue(member_, device_)) {
+      queue_(device_.create_queue()) {
   const Limits limits =
       agree_on_limits(member_, device_, position.parent != nullptr && position.parent->crowded());
   // Subgroups inherit these, so that several at work together take no more of a device than their parent.

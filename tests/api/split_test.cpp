@@ -12,8 +12,7 @@
 namespace peerloom::test {
 namespace {
 
-// Not SYCL's threads: with several groups each, they can stall on the CPU, as docs/sycl.md says.
-PEERLOOM_RANK_SUITE(Split, std::array{cpu_threads, cpu_processes, cuda_threads, sycl_processes});
+PEERLOOM_RANK_SUITE(Split, wider_modes);
 
 using Ints = std::vector<int>;
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <memory>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "support/device_array.hpp"
@@ -78,20 +79,38 @@ TEST_P(OwnQueue, IsRefusedIfOutOfOrderOrOfAnotherContext) {
   });
 }
 
-TEST_P(OwnQueueOfThreads, IsRefusedWhereThereAreMoreRanksThanCores) {
-  const sycl::device device = default_queue().get_device();
-  const auto cores = static_cast<int>(device.get_info<sycl::info::device::max_compute_units>());
-  const bool refuses = device.is_cpu() && cores < 64;
-  run(refuses ? cores + 1 : 2, [&](Group& group) {
+TEST_P(OwnQueueOfThreads, ServesMoreRanksThanThereAreCores) {
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  run(std::min(cores + 3, 64), [&](Group& group) {
     sycl::queue queue = new_queue();
-    const auto barrier = [&] { group.barrier(Stream{&queue}); };
-    if (refuses) {
-      EXPECT_TRUE(throws<InvalidArgument>(barrier, {"Group::stream()"}));
-    } else {
-      barrier();
-    }
-    group.barrier(group.stream());
-    group.synchronize();
+    for (int round = 0; round < 20; ++round) group.barrier(Stream{&queue});
+    queue.wait();
+    EXPECT_TRUE(group.status().ok());
+  });
+}
+
+TEST_P(OwnQueue, OrdersACallBetweenHostTasks) {
+  run(2, [](Group& group) {
+    sycl::queue queue = new_queue();
+    const auto release = [&](float* memory) { sycl::free(memory, queue); };
+    const std::unique_ptr<float, decltype(release)> memory(sycl::malloc_host<float>(1, queue), release);
+    const std::span data(memory.get(), 1);
+    data[0] = 5;
+    group.all_reduce(data, data);
+    // One rank only, since a process's host tasks share a thread.
+    if (group.rank() == 1) return group.all_reduce(data, data);
+    float seen = 0;
+    const auto on_host = [&](auto task) {
+      queue.submit([&](sycl::handler& handler) { handler.host_task(task); });
+    };
+    on_host([&] {
+      linger();
+      data[0] = 1;
+    });
+    group.all_reduce(data, data, Reduce::sum, {.stream = Stream{&queue}});
+    on_host([&] { seen = data[0]; });
+    queue.wait();
+    EXPECT_EQ(seen, 11);
   });
 }
 

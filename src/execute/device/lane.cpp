@@ -38,8 +38,7 @@ Lane::~Lane() {
   std::erase(roster().lanes, this);
 }
 
-Lane::Entry Lane::enter(std::optional<Stream> given, Order order) {
-  const Stream stream = given.value_or(own_stream_);
+Lane::Entry Lane::enter(Stream stream, bool given, Order order) {
   const std::uint64_t capture = device_.capture_id(stream);
   if (capture != 0) {
     if (!given)

@@ -30,13 +30,14 @@ class Lane {
   /// default stream, and waits.
   template <class Issue>
   void enqueue(std::optional<Stream> stream, Order order, Issue&& issue) {
+    const Stream chosen = stream ? *stream : device_.in_caller(own_stream_);
     {
       const std::scoped_lock lock(mutex_);
-      const Entry entry = enter(stream, order);
+      const Entry entry = enter(chosen, stream.has_value(), order);
       issue(entry.stream, entry.mark == nullptr || entry.mark == &captured_);
       leave(entry);
     }
-    if (!stream) device_.synchronize(own_stream_);
+    if (!stream) device_.synchronize(chosen);
   }
 
   /// As `Executor::idle` and `drain`. Replays of graphs are the caller's, and unknown here.
@@ -58,7 +59,7 @@ class Lane {
     Mark* mark = nullptr;
   };
 
-  Entry enter(std::optional<Stream> stream, Order order);
+  Entry enter(Stream stream, bool given, Order order);
   static void leave(const Entry& entry);
   Mark& mark_of(std::uint64_t stream_id);
   bool all_reached();

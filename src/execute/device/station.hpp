@@ -15,19 +15,16 @@ struct Station {
   /// Collective.
   Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accelerator& gpu, Stream own_stream);
 
-  device::Identity identity() const;
+  detail::Identity identity() const;
   /// Collective, as part of `call`. No rank returns before all have the kernel, or all throw.
   backend::Kernel load(const std::string& source, const char* kernel_name, const group::Call& call);
   void launch(backend::Kernel kernel, backend::Grid grid, const void* parameter, Stream stream) const;
   void check();
-  /// Refuses a stream on which this rank's kernels might keep those of its fellow threads from starting.
-  void check_room(Stream stream) const;
 
   /// Runs `issue` on the lane, and throws if the group has failed before or, with no stream, after.
   template <class Issue>
   void enqueue(std::optional<Stream> stream, Lane::Order order, Issue&& issue) {
     check();
-    if (stream && fellows > 1) check_room(*stream);
     if (relay) relay->expect_work();
     lane.enqueue(stream, order, issue);
     if (!stream) check();
@@ -37,8 +34,6 @@ struct Station {
   backend::Accelerator& accelerator;
   /// Where a block's threads would take turns, one thread with wide accesses does better.
   bool lone_thread;
-  /// On such a device, how many of the group's ranks are threads of this process. Otherwise 0.
-  int fellows;
   std::size_t scratch_bytes;
   std::size_t blocks;
   DeviceHealth health;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <list>
+#include <deque>
 
 #include "backend/sycl/compiler.hpp"
 #include "backend/sycl/platform.hpp"
@@ -22,7 +22,7 @@ class Devices;
 class SyclDevice final : public Accelerator {
  public:
   SyclDevice(Devices& all, int index, Site site)
-      : all_(all), index_(index), queues_(std::move(site)), allocator_(queues_.home()) {}
+      : all_(all), index_(index), queues_(std::move(site)), allocator_(queues_.site()) {}
 
   Backend backend() const override { return Backend::sycl; }
   int index() const override { return index_; }
@@ -53,10 +53,7 @@ class SyclDevice final : public Accelerator {
   }
   Concurrency concurrency() const override {
     // SYCL does not promise that a GPU runs two queues at once.
-    return {.threads = !device().is_cpu(), .queues = queues_.has_annexes() ? 64 : 1};
-  }
-  int queues_like(Stream stream) override {
-    return device().is_cpu() && !queues_.is_lent(stream) ? compute_units() : concurrency().queues;
+    return {.threads = !device().is_cpu(), .queues = queues_.run_side_by_side() ? 64 : 1};
   }
 
   std::size_t free_bytes() override { return allocator_.free_bytes(); }
@@ -71,35 +68,34 @@ class SyclDevice final : public Accelerator {
   bool reaches(const void* address) override { return allocator_.reaches(address); }
   std::shared_ptr<void> host_memory(std::size_t bytes) override { return allocator_.host_memory(bytes); }
 
-  std::unique_ptr<Queue> create_queue() override { return queues_.lend(false); }
-  std::unique_ptr<Queue> create_queue_for_threads() override { return queues_.lend(true); }
+  std::unique_ptr<Queue> create_queue() override { return queues_.create(); }
+  Stream in_caller(Stream stream) override { return queues_.in_caller(stream); }
   Stream default_stream() override { return {&queues_.default_queue()}; }
   std::unique_ptr<Event> create_event() override { return queues_.create_event(); }
   void synchronize(Stream stream) override { queues_.finish(stream); }
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
-    ::sycl::queue& queue = queues_.check(stream).queue;
-    if (bytes != 0 && to != from)
-      guarded("copy", [&] { Queues::note(queue, queue.memcpy(to, from, bytes)); });
+    queues_.copy(to, from, bytes, stream);
   }
   void clear_new(const Memory& memory, Stream stream) override {
     if (allocator_.starts_clear(memory)) return;
-    ::sycl::queue& queue = queues_.check(stream).queue;
+    ::sycl::queue& queue = *queues_.check(stream);
     guarded("clear memory", [&] { queue.memset(memory.bytes().data(), 0, memory.bytes().size()); });
     queues_.finish(stream);
   }
   std::uint64_t stream_id(Stream stream) override {
-    return std::hash<::sycl::queue>()(queues_.check(stream).queue);
+    const ::sycl::queue* queue = queues_.check(stream);
+    return queue != nullptr ? std::hash<::sycl::queue>()(*queue) : ~std::uint64_t{0};
   }
   void follow_default_stream(Stream /*stream*/) override { queues_.finish_default(); }
 
   Module load(const Binary& binary, std::string_view native_code) override {
-    auto program = std::make_unique<Program>(queues_.home(), binary, native_code);
+    auto program = std::make_unique<Program>(queues_.site(), binary, native_code);
     const std::scoped_lock lock(mutex_);
     return programs_.emplace_back(std::move(program))->module();
   }
   void launch(Kernel kernel, const Grid& grid, std::span<const void* const> arguments,
               Stream stream) override {
-    Program::launch(kernel, grid, arguments, queues_.check(stream));
+    queues_.launch({*static_cast<const LoadedKernel*>(kernel.native), grid, arguments}, stream);
   }
 
   bool has_graphs() const override { return false; }
@@ -109,7 +105,7 @@ class SyclDevice final : public Accelerator {
   }
 
  private:
-  const ::sycl::device& device() const { return queues_.home().device; }
+  const ::sycl::device& device() const { return queues_.site().device; }
   unsigned id() const {
     return device().has(::sycl::aspect::ext_intel_device_id) ? device().get_info<intel_info::device_id>() : 0;
   }

@@ -1,6 +1,7 @@
 #include "backend/sycl/plugin/memory.hpp"
 
 #include <sycl/backend.hpp>
+#include <sycl/queue.hpp>
 #include <sycl/usm.hpp>
 #include <sycl/usm/usm_pointer_info.hpp>
 

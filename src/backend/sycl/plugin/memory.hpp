@@ -5,8 +5,9 @@
 #include <mutex>
 #include <vector>
 
+#include "backend/device.hpp"
 #include "backend/sycl/plugin/level_zero.hpp"
-#include "backend/sycl/plugin/queues.hpp"
+#include "backend/sycl/plugin/site.hpp"
 
 namespace peerloom::backend::sycl {
 

@@ -1,13 +1,10 @@
 #include "backend/sycl/plugin/program.hpp"
 
-#include <sycl/accessor.hpp>
 #include <sycl/backend.hpp>
 #include <sycl/backend/opencl.hpp>
-#include <sycl/ext/oneapi/experimental/raw_kernel_arg.hpp>
 #include <sycl/kernel_bundle.hpp>
 
 #include <algorithm>
-#include <cstring>
 
 #include "backend/sycl/plugin/errors.hpp"
 
@@ -51,120 +48,74 @@ std::string native_code_of(const ::sycl::kernel& kernel) {
   return *std::ranges::max_element(codes, {}, &std::string::size);
 }
 
-::sycl::range<3> range_of(const Extent& extent) {
-  return {static_cast<std::size_t>(extent.z), static_cast<std::size_t>(extent.y),
-          static_cast<std::size_t>(extent.x)};
+using Kernels = std::vector<::sycl::kernel>;
+
+Kernels from_spirv(const Site& site, const Binary& binary) {
+  const auto bytes = std::as_bytes(std::span(binary.code));
+  auto source = extension::create_kernel_bundle_from_source(site.context, extension::source_language::spirv,
+                                                            std::vector(bytes.begin(), bytes.end()));
+  // An average must round as it does on the CPU.
+  const char* exact_division = site.device.get_backend() == opencl ? "-cl-fp32-correctly-rounded-divide-sqrt"
+                                                                   : "-ze-fp32-correctly-rounded-divide-sqrt";
+  auto built = extension::build(source, {site.device},
+                                extension::properties{extension::build_options(exact_division)});
+  Kernels kernels;
+  for (const Signature& kernel : binary.kernels)
+    kernels.push_back(built.ext_oneapi_get_kernel(kernel.symbol));
+  return kernels;
 }
 
-void set_arguments(::sycl::handler& handler, const EntryPoint& entry, std::span<const void* const> arguments,
-                   std::size_t shared_bytes) {
-  int position = 0;
-  auto argument = arguments.begin();
-  for (const std::optional<Parameter>& parameter : entry.parameters) {
-    if (!parameter) {
-      handler.set_arg(position,
-                      ::sycl::local_accessor<char>(std::max<std::size_t>(shared_bytes, 1), handler));
-    } else if (parameter->kind == Parameter::Kind::pointer) {
-      void* pointer = nullptr;
-      std::memcpy(&pointer, *argument++, sizeof pointer);
-      handler.set_arg(position, pointer);
-    } else {
-      handler.set_arg(position, extension::raw_kernel_arg(*argument++, parameter->bytes));
-    }
-    ++position;
+/// Empty if the device will not have it, which is all that it says.
+Kernels from_native_code(const Site& site, const Binary& binary, std::string_view code) {
+  const auto context = owned(::sycl::get_native<opencl>(site.context), clReleaseContext);
+  const auto device = owned(::sycl::get_native<opencl>(site.device), clReleaseDevice);
+  cl_device_id id = device.get();
+  const std::size_t size = code.size();
+  const auto* start = reinterpret_cast<const unsigned char*>(code.data());
+  cl_int status = CL_SUCCESS;
+  const auto program = owned(
+      clCreateProgramWithBinary(context.get(), 1, &id, &size, &start, nullptr, &status), clReleaseProgram);
+  if (status != CL_SUCCESS || clBuildProgram(program.get(), 1, &id, "", nullptr, nullptr) != CL_SUCCESS)
+    return {};
+  Kernels kernels;
+  for (const Signature& signature : binary.kernels) {
+    // Never released: a kernel lasts as long as the process.
+    cl_kernel kernel = clCreateKernel(program.get(), signature.symbol.c_str(), &status);
+    if (status != CL_SUCCESS) return {};
+    kernels.push_back(::sycl::make_kernel<opencl>(kernel, site.context));
   }
+  return kernels;
 }
 
 }  // namespace
 
-Program::Program(const Site& home, const Binary& binary, std::string_view native_code)
-    : home_(home), native_code_(native_code) {
-  const std::vector<EntryPoint> points = entry_points(binary.code);
+Program::Program(const Site& site, const Binary& binary, std::string_view native_code) {
+  const std::vector<EntryPoint> all = entry_points(binary.code);
+  std::vector<EntryPoint> points;
   for (const Signature& kernel : binary.kernels) {
-    const auto point = std::ranges::find(points, kernel.symbol, &EntryPoint::symbol);
-    if (point == points.end())
-      throw InvalidArgument(fmt::format("the code lacks its kernel {}", kernel.name));
-    entries_.push_back({this, entries_.size(), *point});
+    const auto point = std::ranges::find(all, kernel.symbol, &EntryPoint::symbol);
+    if (point == all.end()) throw InvalidArgument(fmt::format("the code lacks its kernel {}", kernel.name));
+    points.push_back(*point);
   }
-  if (entries_.empty()) return;
-  if (!native_code_.empty()) {
-    try {
-      at_home_ = from_native_code(home_);
-      return;
-    } catch (const Error&) {
-      // The device says no more than that it will not have it, and there is SPIR-V to go back to.
-    }
-  }
+  if (points.empty()) return;
   guarded("load a kernel", [&] {
-    at_home_ = from_spirv(binary.code);
-    native_code_ = native_code_of(at_home_.front());
+    Kernels kernels = native_code.empty() ? Kernels() : from_native_code(site, binary, native_code);
+    if (kernels.empty()) {
+      kernels = from_spirv(site, binary);
+      native_code_ = native_code_of(kernels.front());
+    }
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      kernels_.push_back(
+          {kernels[i], points[i],
+           kernels[i].get_info<::sycl::info::kernel_device_specific::work_group_size>(site.device)});
+    }
   });
-  translated_ = true;
 }
 
 Module Program::module() {
-  Module module{.kernels = {}, .native_code = translated_ ? native_code_ : ""};
-  for (Entry& entry : entries_) module.kernels.push_back({&entry});
+  Module module{.kernels = {}, .native_code = std::move(native_code_)};
+  for (LoadedKernel& kernel : kernels_) module.kernels.push_back({&kernel});
   return module;
-}
-
-Program::Kernels Program::from_spirv(const std::string& code) const {
-  const auto bytes = std::as_bytes(std::span(code));
-  auto source = extension::create_kernel_bundle_from_source(home_.context, extension::source_language::spirv,
-                                                            std::vector(bytes.begin(), bytes.end()));
-  // An average must round as it does on the CPU.
-  const char* exact_division = home_.device.get_backend() == opencl
-                                   ? "-cl-fp32-correctly-rounded-divide-sqrt"
-                                   : "-ze-fp32-correctly-rounded-divide-sqrt";
-  auto built = extension::build(source, {home_.device},
-                                extension::properties{extension::build_options(exact_division)});
-  Kernels kernels;
-  for (const Entry& entry : entries_) kernels.push_back(built.ext_oneapi_get_kernel(entry.point.symbol));
-  return kernels;
-}
-
-Program::Kernels Program::from_native_code(const Site& site) const {
-  return guarded("load a kernel", [&] {
-    const auto context = owned(::sycl::get_native<opencl>(site.context), clReleaseContext);
-    const auto device = owned(::sycl::get_native<opencl>(site.device), clReleaseDevice);
-    cl_device_id id = device.get();
-    const std::size_t size = native_code_.size();
-    const auto* start = reinterpret_cast<const unsigned char*>(native_code_.data());
-    cl_int status = CL_SUCCESS;
-    const auto program = owned(
-        clCreateProgramWithBinary(context.get(), 1, &id, &size, &start, nullptr, &status), clReleaseProgram);
-    check_opencl(status, "clCreateProgramWithBinary");
-    check_opencl(clBuildProgram(program.get(), 1, &id, "", nullptr, nullptr), "clBuildProgram");
-    Kernels kernels;
-    for (const Entry& entry : entries_) {
-      // Never released: a kernel lasts as long as the process.
-      cl_kernel kernel = clCreateKernel(program.get(), entry.point.symbol.c_str(), &status);
-      check_opencl(status, "clCreateKernel");
-      kernels.push_back(::sycl::make_kernel<opencl>(kernel, site.context));
-    }
-    return kernels;
-  });
-}
-
-const Program::Kernels& Program::kernels_at(const Site& site) {
-  if (&site == &home_) return at_home_;
-  const std::scoped_lock lock(mutex_);
-  const auto known = elsewhere_.find(&site);
-  return known != elsewhere_.end() ? known->second
-                                   : elsewhere_.emplace(&site, from_native_code(site)).first->second;
-}
-
-void Program::launch(Kernel kernel, const Grid& grid, std::span<const void* const> arguments,
-                     const Queues::Checked& on) {
-  const Entry& entry = *static_cast<const Entry*>(kernel.native);
-  const ::sycl::kernel& instance = entry.program->kernels_at(on.site)[entry.index];
-  const ::sycl::range<3> threads = range_of(grid.threads);
-  guarded("launch a kernel", [&] {
-    Queues::note(on.queue, on.queue.submit([&](::sycl::handler& handler) {
-      set_arguments(handler, entry.point, arguments, grid.shared_bytes);
-      handler.parallel_for(::sycl::nd_range<3>(range_of(grid.blocks) * threads, threads), instance);
-    }));
-  });
 }
 
 }  // namespace peerloom::backend::sycl
