@@ -1,15 +1,19 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 namespace peerloom {
 
-/// One argument of a launch. It refers to the value, which is copied when the kernel is launched.
+/// One argument of a launch. It refers to a variable, which is read when the kernel is launched, and keeps a
+/// copy of a temporary.
 class Argument {
  public:
   enum class Kind : std::uint8_t { pointer, integer, real, record, unknown };
@@ -21,12 +25,21 @@ class Argument {
     static_assert(!std::is_array_v<T>,
                   "pass a pointer to the device's memory, or a struct that holds the array");
   }
+  template <class T>
+    requires(std::is_object_v<T> && !std::same_as<std::remove_const_t<T>, Argument>)
+  Argument(T&& value) : Argument(std::as_const(value)) {  // NOLINT(*-forwarding-reference-overload)
+    static_assert(sizeof(T) <= sizeof copy_,
+                  "give so large an argument a name");  // NOLINT(*-sizeof-expression)
+    std::memcpy(copy_.data(), data_, bytes_);
+    data_ = nullptr;
+    copied_ = true;
+  }
   /// For a value whose type is known only at run time.
   static constexpr Argument of_bytes(const void* data, std::size_t bytes, Kind kind = Kind::unknown) {
     return {data, bytes, kind};
   }
 
-  constexpr const void* data() const noexcept { return data_; }
+  constexpr const void* data() const noexcept { return copied_ ? copy_.data() : data_; }
   constexpr std::size_t bytes() const noexcept { return bytes_; }
   constexpr Kind kind() const noexcept { return kind_; }
 
@@ -44,6 +57,8 @@ class Argument {
   const void* data_;
   std::size_t bytes_;
   Kind kind_;
+  bool copied_ = false;
+  alignas(16) std::array<std::byte, 128> copy_{};
 };
 
 /// A launch's arguments, as a parameter: a list in braces, or a vector, array or span of `Argument`.
