@@ -25,6 +25,7 @@ function(peerloom_add_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   set(target ${folder}_tests)
   add_executable(${target} ${sources} support/cache_folder.cpp)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)  # Half the time to compile.
   if(NOT ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/main.cpp IN_LIST sources)
     target_link_libraries(${target} PRIVATE GTest::gtest_main)
   endif()
