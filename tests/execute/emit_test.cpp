@@ -23,7 +23,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-std::optional<std::string> fit(std::vector<std::optional<int>> values) { return fit_formula(values); }
+std::optional<std::string> fit(const ByRank& values) { return fit_formula({&values, 1}); }
 
 TEST(Formula, FindsConstantsRotationsAndMirrors) {
   EXPECT_EQ(fit({7, 7, 7}), "7");
@@ -33,6 +33,16 @@ TEST(Formula, FindsConstantsRotationsAndMirrors) {
   EXPECT_EQ(fit({1, 0, 3, 2}), "3 - (rank + 2) % 4");
   EXPECT_EQ(fit({std::nullopt, 1, 2, 3}), "rank");
   EXPECT_EQ(fit({0, 1, 0, 1}), std::nullopt);
+}
+
+TEST(Formula, FollowsAListInALineOrPicksFromIt) {
+  const auto fit_list = [](const std::vector<ByRank>& values) { return fit_formula(values); };
+  EXPECT_EQ(fit_list({{6, 6, 6}, {5, 5, 5}, {4, 4, 4}}), "6 - i");
+  EXPECT_EQ(fit_list({{1, 2, 3, 0}, {2, 3, 0, 1}, {3, 0, 1, 2}}), "(rank + 1 + i) % 4");
+  EXPECT_EQ(fit_list({{1, 2, 3, 0}, {0, 1, 2, 3}, {3, 0, 1, 2}}), "(rank + 5 - i) % 4");
+  EXPECT_EQ(fit_list({{0, 1, 2}, {10, 11, 12}}), "i * 10 + rank");
+  EXPECT_EQ(fit_list({{0, 0, 0}, {1, 1, 1}, {3, 4, 5}}), "pick(i, 0, 1, 3 + rank)");
+  EXPECT_EQ(fit_list({{0, 0, 0, 0}, {0, 1, 0, 1}}), std::nullopt);
 }
 
 TEST(Emit, RanksShareTheSourceOfEveryDefaultAlgorithm) {
@@ -86,8 +96,8 @@ TEST(Emit, PacketsInOrderOfSenderLeaveAPlanSound) {
 
 TEST(Emit, RanksWithDifferentStepsGetASourceEach) {
   const plan::Plan plan = samples::all_reduce_through_rank_0(3);
-  EXPECT_THAT(emit_kernel(plan, 0, DataType::int32, Reduce::sum), HasSubstr("w.reduce<3, "));
-  EXPECT_THAT(emit_kernel(plan, 1, DataType::int32, Reduce::sum), Not(HasSubstr("w.reduce<")));
+  EXPECT_THAT(emit_kernel(plan, 0, DataType::int32, Reduce::sum), HasSubstr("w.reduce(Move<3, "));
+  EXPECT_THAT(emit_kernel(plan, 1, DataType::int32, Reduce::sum), Not(HasSubstr("w.reduce(")));
 }
 
 TEST(Emit, APlansNameStaysOutOfTheSource) {

@@ -40,25 +40,25 @@ TEST(GpuKernels, CompileWithoutWarningsOrAssembly) {
 TEST(GpuKernels, CopyAsAWorkGroupAndTimeOutByTheHostsClock) {
   backend::Accelerator& on = *backend::open(Backend::sycl, 0).accelerator();
   const auto queue = on.create_queue();
-  const auto arena = on.allocate(device::arena::halves);
+  const auto arena = on.allocate(detail::arena::halves);
   on.clear_new(*arena, queue->stream());
-  const auto mailbox = std::static_pointer_cast<device::Mailbox>(on.host_memory(sizeof(device::Mailbox)));
+  const auto mailbox = std::static_pointer_cast<detail::Mailbox>(on.host_memory(sizeof(detail::Mailbox)));
   const auto bytes = std::static_pointer_cast<char>(on.host_memory(4 * kib));
-  const auto word = std::static_pointer_cast<device::u64>(on.host_memory(sizeof(device::u64)));
+  const auto word = std::static_pointer_cast<detail::u64>(on.host_memory(sizeof(detail::u64)));
   std::fill_n(bytes.get(), 2'001, 'x');
   mailbox->clock_ns = 1;
   mailbox->timeout_ns = 1'000;
 
-  device::Transfer transfer{};
+  detail::Transfer transfer{};
   transfer.self = {reinterpret_cast<char*>(arena->bytes().data()), mailbox.get(), 0, 1};
   transfer.from = bytes.get();
   transfer.to = bytes.get() + 2'048;
   transfer.bytes = 2'001;
   transfer.word = word.get();
-  transfer.action = device::Transfer::wait;
+  transfer.action = detail::Transfer::wait;
   transfer.compare = static_cast<decltype(transfer.compare)>(Compare::greater);
   const backend::Kernel kernel = on.load(compile_for_gpu(execute::transfer_source), {}).kernels.at(0);
-  on.launch(kernel, {1, device::most_threads}, &transfer, queue->stream());
+  on.launch(kernel, {1, detail::most_threads}, &transfer, queue->stream());
 
   const auto faulted = [&] { return std::atomic_ref(mailbox->faulted).load() != 0; };
   linger();
@@ -67,7 +67,7 @@ TEST(GpuKernels, CopyAsAWorkGroupAndTimeOutByTheHostsClock) {
       eventually([&] { return std::atomic_ref(mailbox->clock_ns).fetch_add(1'000) != 0 && faulted(); }));
   std::atomic_ref(*word).store(1);
   on.synchronize(queue->stream());
-  EXPECT_EQ(mailbox->fault.kind, device::Fault::signal_timeout);
+  EXPECT_EQ(mailbox->fault.kind, detail::Fault::signal_timeout);
   EXPECT_EQ(std::string(transfer.to), std::string(2'001, 'x'));
 }
 

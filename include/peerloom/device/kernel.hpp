@@ -19,15 +19,24 @@
 //   PEERLOOM_INLINE                        declares a function that kernels call
 //   thread_index(axis), thread_count(axis) within the block; axis 0 is x, and may be left out
 //   block_index(axis), block_count(axis)
-//   block_barrier(), block_any(condition)  a barrier among the block's threads, and one that also takes a
-//   vote block_storage<T, Count>()              shared memory: one array for each T and Count
+//   block_barrier(), block_any(condition)  a barrier among the block's threads, and one that takes a vote
+//   block_storage<T, Count>()              shared memory: one array for each T and Count
 //   dynamic_storage<T>()                   the shared memory that `Grid::shared_bytes` asks for
-//   fence()                                acquires and releases: it orders this thread's accesses for all
-//   ranks
+//   fence()                                orders this thread's accesses for all ranks
 
 #include "peerloom/device/detail/access.hpp"
 
 namespace peerloom::device {
+
+using detail::block_any;
+using detail::block_barrier;
+using detail::block_count;
+using detail::block_index;
+using detail::block_storage;
+using detail::dynamic_storage;
+using detail::fence;
+using detail::thread_count;
+using detail::thread_index;
 
 /// Where this rank reaches `peer`'s copy of `count` elements, for ordinary loads and stores. Null if it
 /// cannot.
@@ -37,7 +46,7 @@ PEERLOOM_INLINE T* peer_pointer(const Peers& peers, T* local, int peer, u64 coun
 }
 
 /// Whether the group has failed, for a kernel that runs long without waiting. It reads the host's memory.
-PEERLOOM_INLINE bool failed(const Peers& peers) { return has_failed(peers); }
+PEERLOOM_INLINE bool failed(const Peers& peers) { return detail::has_failed(peers); }
 
 // Copies. This rank's side may be any memory that the kernel can address, shared memory and variables
 // included.
@@ -78,9 +87,9 @@ template <class Word>
 PEERLOOM_INLINE void signal(Word* peers_word, Signal op, u64 value) {
   // Both pair with the load in `wait_signal`.
   if (op == Signal::set) {
-    store_release(detail::signal_word(peers_word), value);
+    detail::store_release(detail::signal_word(peers_word), value);
   } else {
-    add_release(detail::signal_word(peers_word), value);
+    detail::add_release(detail::signal_word(peers_word), value);
   }
 }
 
@@ -109,11 +118,12 @@ PEERLOOM_INLINE void block_put_signal(const Peers& peers, T* to, const T* from, 
 
 /// Waits until this rank's own word compares so with `value`. The first argument is a `Peers`.
 template <class Word>
-[[nodiscard]] PEERLOOM_INLINE bool wait_signal(const Identity& peers, const Word* word, Compare compare,
-                                               u64 value) {
+[[nodiscard]] PEERLOOM_INLINE bool wait_signal(const detail::Identity& peers, const Word* word,
+                                               Compare compare, u64 value) {
   return detail::attend(
-      peers, {Fault::signal_timeout, Fault::signal_abandoned, {static_cast<u64>(compare), value}},
-      [&] { return detail::holds(load_acquire(detail::signal_word(word)), compare, value); });
+      peers,
+      {detail::Fault::signal_timeout, detail::Fault::signal_abandoned, {static_cast<u64>(compare), value}},
+      [&] { return detail::holds(detail::load_acquire(detail::signal_word(word)), compare, value); });
 }
 
 template <class Word>
@@ -128,8 +138,9 @@ template <class Word>
 /// wait does.
 template <class Ready>
 [[nodiscard]] PEERLOOM_INLINE bool wait_until(const Peers& peers, Ready&& ready) {
-  const bool came =
-      detail::attend(peers, {Fault::wait_timeout, Fault::wait_abandoned, {Fault::in_wait_until}}, ready);
+  const bool came = detail::attend(
+      peers, {detail::Fault::wait_timeout, detail::Fault::wait_abandoned, {detail::Fault::in_wait_until}},
+      ready);
   fence();
   return came;
 }
@@ -139,7 +150,9 @@ template <class Ready>
 template <class T>
 PEERLOOM_INLINE T atomic_load(const Peers& peers, const T* word, int peer) {
   const T* const at = peer_pointer(peers, word, peer);
-  return at == nullptr ? T{} : bit_cast<T>(load_relaxed(reinterpret_cast<const detail::BitsOf<T>*>(at)));
+  return at == nullptr
+             ? T{}
+             : detail::bit_cast<T>(detail::load_relaxed(reinterpret_cast<const detail::BitsOf<T>*>(at)));
 }
 
 /// Stores `desired` if the word has the bits of `expected`.
@@ -148,9 +161,9 @@ PEERLOOM_INLINE T atomic_compare_exchange(const Peers& peers, T* word, detail::S
                                           detail::Same<T> desired, int peer) {
   using Bits = detail::BitsOf<T>;
   auto* const at = reinterpret_cast<Bits*>(peer_pointer(peers, word, peer));
-  return at == nullptr
-             ? T{}
-             : bit_cast<T>(system_compare_exchange(at, bit_cast<Bits>(expected), bit_cast<Bits>(desired)));
+  return at == nullptr ? T{}
+                       : detail::bit_cast<T>(detail::system_compare_exchange(
+                             at, detail::bit_cast<Bits>(expected), detail::bit_cast<Bits>(desired)));
 }
 
 /// Replaces the word with `update(word)`: a minimum, say, or a bit more. `update` may be called several
@@ -160,10 +173,10 @@ PEERLOOM_INLINE T atomic_update(const Peers& peers, T* word, Update&& update, in
   using Bits = detail::BitsOf<T>;
   auto* const at = reinterpret_cast<Bits*>(peer_pointer(peers, word, peer));
   if (at == nullptr) return T{};
-  for (Bits old = load_relaxed(at);;) {
-    const Bits found =
-        system_compare_exchange(at, old, bit_cast<Bits>(static_cast<T>(update(bit_cast<T>(old)))));
-    if (found == old) return bit_cast<T>(old);
+  for (Bits old = detail::load_relaxed(at);;) {
+    const Bits found = detail::system_compare_exchange(
+        at, old, detail::bit_cast<Bits>(static_cast<T>(update(detail::bit_cast<T>(old)))));
+    if (found == old) return detail::bit_cast<T>(old);
     old = found;
   }
 }
@@ -183,7 +196,7 @@ PEERLOOM_INLINE T atomic_add(const Peers& peers, T* word, detail::Same<T> value,
         peers, word, [=](T old) { return old + value; }, peer);
   } else {
     auto* const at = reinterpret_cast<Bits*>(peer_pointer(peers, word, peer));
-    return at == nullptr ? T{} : static_cast<T>(system_add(at, static_cast<Bits>(value)));
+    return at == nullptr ? T{} : static_cast<T>(detail::system_add(at, static_cast<Bits>(value)));
   }
 }
 
@@ -224,28 +237,33 @@ template <class T>
 /// they go on from launch to launch and from replay to replay.
 [[nodiscard]] PEERLOOM_INLINE bool barrier(const Peers& peers, u32 index) {
   if (index >= most_barriers) [[unlikely]] {
-    detail::report_misuse(peers, Fault::no_barrier, -1, index, 0, most_barriers);
+    detail::report_misuse(peers, detail::Fault::no_barrier, -1, index, 0, most_barriers);
     return false;
   }
-  const Share share = detail::whole_block();
+  const detail::Share share = detail::whole_block();
   const u32 rank = peers.rank;
   const u32 size = peers.size;
   // A flag is how often its rank has arrived here. A rank's own is its count.
-  const auto flags_on = [&](u32 owner) { return load_constant(peers.barriers + owner) + index * size; };
+  const auto flags_on = [&](u32 owner) {
+    return detail::load_constant(peers.barriers + owner) + index * size;
+  };
   u64* const flags = flags_on(rank);
   block_barrier();
-  const u64 turn = load_relaxed(flags + rank) + 1;
+  const u64 turn = detail::load_relaxed(flags + rank) + 1;
   for (u32 peer = share.index; peer < size; peer += share.count) {
     if (peer != rank) signal(flags_on(peer) + rank, Signal::set, turn);
   }
   block_barrier();  // Where a block's threads take turns, all must have signalled before one waits.
   bool came = true;
   for (u32 peer = share.index; came && peer < size; peer += share.count) {
-    const detail::Errand errand{
-        Fault::wait_timeout, Fault::wait_abandoned, {Fault::in_barrier, index}, static_cast<int>(peer)};
-    came = peer == rank || detail::attend(peers, errand, [&] { return load_acquire(flags + peer) >= turn; });
+    const detail::Awaited awaited{detail::Fault::wait_timeout,
+                                  detail::Fault::wait_abandoned,
+                                  {detail::Fault::in_barrier, index},
+                                  static_cast<int>(peer)};
+    came = peer == rank ||
+           detail::attend(peers, awaited, [&] { return detail::load_acquire(flags + peer) >= turn; });
   }
-  if (share.index == 0) store_relaxed(flags + rank, turn);
+  if (share.index == 0) detail::store_relaxed(flags + rank, turn);
   return !block_any(!came);
 }
 

@@ -6,11 +6,14 @@
 
 namespace peerloom::device {
 
+using detail::u32;
+using detail::u64;
+
 /// What a kernel needs to reach a window on every rank. `Group::peers` makes it, and it is passed by value.
 /// It is good while the window is held and the group is open.
 ///
 /// `rank`, `size` and `bytes` are for the kernel to read. The rest is the library's.
-struct Peers : Identity {
+struct Peers : detail::Identity {
   int size;
   /// Of the window.
   u64 bytes;

@@ -10,11 +10,11 @@
 namespace peerloom::execute {
 namespace {
 
-using device::u32;
+using detail::u32;
 
-static_assert(device::channels::depth == channel_depth && device::channels::most_messages == most_messages);
+static_assert(detail::channels::depth == channel_depth && detail::channels::most_messages == most_messages);
 
-device::Message for_kernel(const Message& message, const group::Member& member) {
+detail::Message for_kernel(const Message& message, const group::Member& member) {
   const group::Call::Words words = message.call.words();
   return {.call = {words[0], words[1]},
           .data = reinterpret_cast<char*>(message.data),
@@ -33,8 +33,8 @@ DeviceChannels::DeviceChannels(Station& station, group::SymmetricHeap& heap) : s
   const auto ranks = static_cast<std::size_t>(station.member.size());
   if (ranks == 1) return;
   const ChannelCut cut = cut_channels(2 * station.scratch_bytes, station.member.size(), station.blocks);
-  const std::size_t port_bytes = sizeof(device::channels::Port) + channel_depth * cut.slot_bytes;
-  region_ = heap.allocate_private(device::channels::ports + (ranks - 1) * cut.lanes * port_bytes);
+  const std::size_t port_bytes = sizeof(detail::channels::Port) + channel_depth * cut.slot_bytes;
+  region_ = heap.allocate_private(detail::channels::ports + (ranks - 1) * cut.lanes * port_bytes);
   kernel_ = station.load(exchange_source, exchange_kernel_name, {.kind = group::Call::Kind::start});
   parameter_.self = station.identity();
   parameter_.lanes = static_cast<u32>(cut.lanes);
@@ -74,11 +74,11 @@ void DeviceChannels::exchange(std::span<const Message> messages, std::optional<S
     for (std::size_t first = 0; first < list_.size(); first += parameter_.count) {
       parameter_.first = static_cast<u32>(first);
       parameter_.count =
-          static_cast<u32>(std::min<std::size_t>(list_.size() - first, device::Exchange::capacity));
+          static_cast<u32>(std::min<std::size_t>(list_.size() - first, detail::Exchange::capacity));
       std::copy_n(&list_[first], parameter_.count, parameter_.messages);
       const bool last = first + parameter_.count == list_.size();
       parameter_.heads = last ? heads : 0;
-      station_.launch(kernel_, {last ? static_cast<int>(lanes) : 1, device::most_threads}, &parameter_,
+      station_.launch(kernel_, {last ? static_cast<int>(lanes) : 1, detail::most_threads}, &parameter_,
                       queue);
     }
   });

@@ -19,13 +19,13 @@ class DeviceChannels {
 
  private:
   /// Fills `list_`, and returns the number of channels.
-  device::u32 link(std::span<const Message> messages);
+  detail::u32 link(std::span<const Message> messages);
 
   Station& station_;
   std::shared_ptr<const group::Region> region_;
   backend::Kernel kernel_;
-  std::vector<device::Message> list_;
-  device::Exchange parameter_{};
+  std::vector<detail::Message> list_;
+  detail::Exchange parameter_{};
 };
 
 }  // namespace peerloom::execute

@@ -44,6 +44,15 @@ bool has_packets(const std::vector<Chunk>& chunks) {
   return std::ranges::count(chunks, Buffer::packets, &Chunk::buffer) != 0;
 }
 
+/// Whether two steps of `rank` name their places in the same words.
+bool same_places(const Step& a, const Step& b, int rank) {
+  const auto alike = [rank](const Chunk& one, const Chunk& other) {
+    return one.buffer == other.buffer && (one.rank == rank) == (other.rank == rank);
+  };
+  return std::ranges::equal(a.sources, b.sources, alike) &&
+         std::ranges::equal(a.destinations, b.destinations, alike);
+}
+
 /// The position of a reduction's one source in the caller's buffers, or -1.
 int own_turn(const Step& step) {
   const auto callers = [](const Chunk& chunk) { return plan::is_callers(chunk.buffer); };
@@ -131,11 +140,11 @@ class Writer {
     const auto joins = [&](int rank) {
       const Step& next = steps(rank)[first + count];
       const auto batch = std::span(steps(rank)).subspan(first, count);
-      return same_shape(shape, next) &&
+      return same_shape(shape, next) && same_places(batch.front(), next, rank) &&
              std::ranges::all_of(batch, [&](const Step& step) { return independent(plan_, step, next); });
     };
     // Each plain move takes a warp at least.
-    const auto warps = static_cast<std::size_t>(threads_for(plan_) / device::warp_threads);
+    const auto warps = static_cast<std::size_t>(threads_for(plan_) / detail::warp_threads);
     const auto is_near = [&](std::size_t at) { return crossings_[at].kind == Crossing::Kind::none; };
     while (plan::moves_data(shape) && first + count < shapes().size() && is_near(first) &&
            is_near(first + count) && count < warps &&
@@ -145,37 +154,52 @@ class Writer {
     return count;
   }
 
+  /// One of the moves or flags that a line stands for, as one rank has it.
+  struct Item {
+    int rank;
+    std::size_t i;
+  };
+  using Value = std::function<std::optional<int>(Item)>;
+
+  const Step& step(std::size_t first, Item item) const { return steps(item.rank)[first + item.i]; }
+
+  /// A list of `count_` items, given the text of one.
+  std::string listed(const std::string& item) const {
+    return count_ == 1 ? item : fmt::format("each<{}>([&](u32 i) {{ return {}; }})", count_, item);
+  }
+
   std::string moves(std::size_t first, std::size_t count, const std::string& indent) {
+    count_ = count;
     const Step& shape = shapes()[first];
     const char* verb = shape.kind == Step::Kind::copy ? "copy" : shape.completes ? "reduce" : "combine";
-    std::string text =
-        fmt::format("{}w.{}<{}, {}>({{\n", indent, verb, shape.sources.size(), shape.destinations.size());
-    for (std::size_t at = first; at < first + count; ++at) {
-      const std::vector<std::string> fields = move_fields(at, indent + "    ");
-      const std::string line = fmt::to_string(fmt::join(fields, ", "));
-      const bool fits_line = indent.size() + line.size() < 100 && line.find('\n') == std::string::npos;
-      text += fmt::format("{}  {{{}}},\n", indent,
-                          fits_line ? line : fmt::to_string(fmt::join(fields, ",\n   " + indent)));
-    }
-    return text + indent + "});\n";
+    const std::vector<std::string> fields = move_fields(first, indent + "     ");
+    const std::string line = fmt::to_string(fmt::join(fields, ", "));
+    const bool fits_line =
+        indent.size() + line.size() < (count == 1 ? 80 : 50) && line.find('\n') == std::string::npos;
+    const std::string next = "\n    " + indent;
+    return fmt::format(
+        "{}w.{}({});\n", indent, verb,
+        listed(fmt::format("Move<{}, {}>{{{}}}", shape.sources.size(), shape.destinations.size(),
+                           fits_line ? line : next + fmt::to_string(fmt::join(fields, "," + next)))));
   }
 
   std::vector<std::string> move_fields(std::size_t at, const std::string& indent) {
     // Where each rank has a source of its own at another position, that one is given apart.
-    const auto turn = [&](int rank) { return own_turn(steps(rank)[at]); };
+    const auto turn = [&](Item item) { return own_turn(step(at, item)); };
+    const auto first_turn = [&](int rank) { return turn({rank, 0}); };
     const bool apart =
-        std::ranges::all_of(ranks_, [&](int rank) { return turn(rank) >= 0; }) &&
-        std::ranges::any_of(ranks_, [&](int rank) { return turn(rank) != turn(ranks_.front()); });
+        std::ranges::all_of(ranks_, [&](int rank) { return first_turn(rank) >= 0; }) &&
+        std::ranges::any_of(ranks_, [&](int rank) { return first_turn(rank) != first_turn(ranks_.front()); });
     const auto list = [&](std::size_t count, const auto& text_of) {
       std::vector<std::string> texts;
-      for (std::size_t i = 0; i < count; ++i) texts.push_back(text_of(static_cast<int>(i)));
+      for (std::size_t n = 0; n < count; ++n) texts.push_back(text_of(static_cast<int>(n)));
       return fmt::format("{{{}}}", fmt::join(texts, count > 2 ? ",\n" + indent : ", "));
     };
-    const auto others = [&](int i) {
-      return source(at, [&](int rank) { return apart && turn(rank) == i ? -1 : i; });
+    const auto others = [&](int n) {
+      return source(at, [&](Item item) { return apart && turn(item) == n ? -1 : n; });
     };
-    const auto destination = [&](int i) {
-      return place([&](int rank) { return &steps(rank)[at].destinations[i]; });
+    const auto destination = [&](int n) {
+      return place([&](Item item) { return &step(at, item).destinations[n]; });
     };
 
     std::vector fields{list(shapes()[at].sources.size(), others),
@@ -188,34 +212,35 @@ class Writer {
   }
 
   /// `position_of` is -1 for a rank to which the source does not matter.
-  std::string source(std::size_t at, const std::function<int(int)>& position_of) {
-    std::string text = place([&](int rank) {
-      return position_of(rank) < 0 ? nullptr : &steps(rank)[at].sources[position_of(rank)];
+  std::string source(std::size_t at, const std::function<int(Item)>& position_of) {
+    std::string text = place([&](Item item) {
+      return position_of(item) < 0 ? nullptr : &step(at, item).sources[position_of(item)];
     });
     if (form_ != Form::scaled || shapes()[at].kind != Step::Kind::reduce) return text;
-    return fmt::format("w.times({}, {})", text, number([&](int rank) -> std::optional<int> {
-                         if (position_of(rank) < 0) return std::nullopt;
-                         const int origin = origins_[rank][at][position_of(rank)];
+    return fmt::format("w.times({}, {})", text, number([&](Item item) -> std::optional<int> {
+                         if (position_of(item) < 0) return std::nullopt;
+                         const int origin = origins_[item.rank][at + item.i][position_of(item)];
                          return origin < 0 ? plan_.ranks() : origin;
                        }));
   }
 
   std::string crossing(std::size_t at, const std::string& indent) {
+    count_ = 1;
     const Crossing& far = crossings_[at];
     const auto flag = [&](const plan::Flag& to) {
-      return fmt::format("{{{}, {}}}, {}", to.peer, to.index, far.distance);
+      return fmt::format("Flag{{{}, {}}}, {}", to.peer, to.index, far.distance);
     };
     if (far.kind == Crossing::Kind::signal) {
       std::string text;
-      for (const plan::Flag& near : far.near_flags)
-        text += fmt::format("{}w.signal({{{{{}, {}}}}}, {});\n", indent, near.peer, near.index, far.distance);
+      for (const plan::Flag& to : far.near_flags) text += fmt::format("{}w.signal({});\n", indent, flag(to));
       for (const plan::Flag& to : far.far_flags)
         text += fmt::format("{}w.signal_far({});\n", indent, flag(to));
       return text;
     }
-    const Step& step = shapes()[at];
-    const std::string operands = fmt::format("{}, {}, {}", place([&](int) { return step.sources.data(); }),
-                                             place([&](int) { return step.destinations.data(); }), bytes(at));
+    const Step& move = shapes()[at];
+    const std::string operands =
+        fmt::format("{}, {}, {}", place([&](Item) { return move.sources.data(); }),
+                    place([&](Item) { return move.destinations.data(); }), bytes(at));
     if (far.kind == Crossing::Kind::get) return fmt::format("{}w.get({});\n", indent, operands);
     return fmt::format("{}w.put({}, {}{});\n", indent, operands, far.confirmed,
                        far.far_flags.empty() ? "" : ", " + flag(far.far_flags.front()));
@@ -223,7 +248,7 @@ class Writer {
 
   std::string bytes(std::size_t at) {
     const auto extent = [&](int Chunk::*member) {
-      return number([&](int rank) { return steps(rank)[at].extent.*member; });
+      return number([&](Item item) { return step(at, item).extent.*member; });
     };
     return fmt::format("w.bytes({}{})", form_ == Form::uneven ? extent(&Chunk::rank) + ", " : "",
                        extent(&Chunk::index));
@@ -232,43 +257,44 @@ class Writer {
   std::string flags(std::size_t at, const std::string& indent) {
     const Step& shape = shapes()[at];
     std::string text;
-    std::vector<std::string> list;
-    for (std::size_t i = 0; i < shape.flags.size(); ++i) {
-      list.push_back(fmt::format("{{{}, {}}}",
-                                 number([&](int rank) { return steps(rank)[at].flags[i].peer; }),
-                                 number([&](int rank) { return steps(rank)[at].flags[i].index; })));
-      if (list.size() < most_flags_at_once && i + 1 < shape.flags.size()) continue;
-      text +=
-          fmt::format("{}w.{}({{{}}}{});\n", indent, shape.kind == Step::Kind::signal ? "signal" : "wait",
-                      fmt::join(list, ", "), shape.distance == 0 ? "" : fmt::format(", {}", shape.distance));
-      list.clear();
+    for (std::size_t first = 0; first < shape.flags.size(); first += count_) {
+      count_ = std::min(shape.flags.size() - first, most_flags_at_once);
+      const auto field = [&](int plan::Flag::*member) {
+        return number([&](Item item) { return steps(item.rank)[at].flags[first + item.i].*member; });
+      };
+      text += fmt::format(
+          "{}w.{}({}{});\n", indent, shape.kind == Step::Kind::signal ? "signal" : "wait",
+          listed(fmt::format("Flag{{{}, {}}}", field(&plan::Flag::peer), field(&plan::Flag::index))),
+          shape.distance == 0 ? "" : fmt::format(", {}", shape.distance));
     }
     return text;
   }
 
   /// `chunk_of` is null for a rank to which the place does not matter.
-  std::string place(const std::function<const Chunk*(int)>& chunk_of) {
+  std::string place(const std::function<const Chunk*(Item)>& chunk_of) {
     const Chunk* sample = nullptr;
     bool own = true;
     for (const int rank : ranks_) {
-      const Chunk* chunk = chunk_of(rank);
+      const Chunk* chunk = chunk_of({rank, 0});
       if (chunk == nullptr) continue;
       fits_ = fits_ && (sample == nullptr || chunk->buffer == sample->buffer);
       own = own && chunk->rank == rank;
       sample = chunk;
     }
     const auto field = [&](int Chunk::*member) {
-      return number([&](int rank) {
-        return chunk_of(rank) != nullptr ? std::optional(chunk_of(rank)->*member) : std::nullopt;
+      return number([&](Item item) {
+        return chunk_of(item) != nullptr ? std::optional(chunk_of(item)->*member) : std::nullopt;
       });
     };
     return fmt::format("w.{}({}{})", accessor(sample->buffer), own ? "" : field(&Chunk::rank) + ", ",
                        field(&Chunk::index));
   }
 
-  std::string number(const std::function<std::optional<int>(int)>& value_of) {
-    std::vector<std::optional<int>> values(plan_.steps.size());
-    for (const int rank : ranks_) values[static_cast<std::size_t>(rank)] = value_of(rank);
+  std::string number(const Value& value_of) {
+    std::vector<ByRank> values(count_, ByRank(plan_.steps.size()));
+    for (std::size_t i = 0; i < count_; ++i) {
+      for (const int rank : ranks_) values[i][static_cast<std::size_t>(rank)] = value_of({rank, i});
+    }
     const auto formula = fit_formula(values);
     fits_ = fits_ && formula;
     return formula.value_or("");
@@ -279,6 +305,8 @@ class Writer {
   std::vector<int> ranks_;
   std::vector<Crossing> crossings_;
   std::vector<std::vector<std::vector<int>>> origins_;
+  /// How many moves or flags the line that is being written stands for.
+  std::size_t count_ = 1;
   bool fits_ = true;
 };
 
@@ -296,7 +324,7 @@ DataType kernel_type(const Plan& plan, DataType type) {
 constexpr const char* frame = R"(#include "peerloom/device/kernel.hpp"
 #include "peerloom/device/detail/worker.hpp"
 
-using namespace peerloom::device;
+using namespace peerloom::detail;
 
 struct Plan {{
   using Element = {type};
@@ -362,10 +390,10 @@ std::string kernel_of(const Plan& plan, int rank, Form form, DataType type, Redu
 }  // namespace
 
 int threads_for(const Plan& plan) {
-  constexpr int warp = device::warp_threads;
-  const int most = plan.packet_chunks != 0 ? device::most_packet_threads : device::most_threads;
+  constexpr int warp = detail::warp_threads;
+  const int most = plan.packet_chunks != 0 ? detail::most_packet_threads : detail::most_threads;
   // One thread serves each peer's header, and each flag of a wait.
-  constexpr int least = std::max<int>(device::most_ranks, most_flags_at_once);
+  constexpr int least = std::max<int>(detail::most_ranks, most_flags_at_once);
   return plan.threads == 0 ? most : std::clamp((plan.threads + warp - 1) / warp * warp, least, most);
 }
 

@@ -14,8 +14,8 @@
 namespace peerloom::execute {
 namespace {
 
-device::u64* word_at(const std::uint64_t* word) {
-  return reinterpret_cast<device::u64*>(const_cast<std::uint64_t*>(word));
+detail::u64* word_at(const std::uint64_t* word) {
+  return reinterpret_cast<detail::u64*>(const_cast<std::uint64_t*>(word));
 }
 
 class DeviceExecutor final : public Executor {
@@ -65,7 +65,7 @@ class DeviceExecutor final : public Executor {
   }
 
   void transfer(const Transfer& transfer, std::optional<Stream> given) override {
-    device::Transfer parameter{};
+    detail::Transfer parameter{};
     parameter.self = station_.identity();
     parameter.to = static_cast<char*>(transfer.to);
     parameter.from = static_cast<char*>(const_cast<void*>(transfer.from));
@@ -74,31 +74,31 @@ class DeviceExecutor final : public Executor {
     parameter.value = transfer.value;
     const bool far = station_.member.is_remote(transfer.peer);
     if (far && transfer.bytes == 0 && transfer.word == nullptr) return;
-    if (far) parameter.far = transfer.fetches ? device::Transfer::source : device::Transfer::destination;
+    if (far) parameter.far = transfer.fetches ? detail::Transfer::source : detail::Transfer::destination;
     const std::size_t blocks =
-        far ? 1 : std::min(divide_up(transfer.bytes, device::Transfer::piece), station_.blocks);
+        far ? 1 : std::min(divide_up(transfer.bytes, detail::Transfer::piece), station_.blocks);
     station_.enqueue(given, Lane::Order::stream, [&](Stream stream, bool /*captured*/) {
       // The end of a launch is what tells that all of several blocks are done.
       if (blocks > 1) {
-        launch(parameter, {static_cast<int>(blocks), device::most_threads}, stream);
+        launch(parameter, {static_cast<int>(blocks), detail::most_threads}, stream);
         if (transfer.word == nullptr) return;
         parameter.bytes = 0;
       }
       if (transfer.word != nullptr)
-        parameter.action = transfer.op == Signal::set ? device::Transfer::set : device::Transfer::add;
-      launch(parameter, {1, parameter.bytes == 0 ? device::warp_threads : device::most_threads}, stream);
+        parameter.action = transfer.op == Signal::set ? detail::Transfer::set : detail::Transfer::add;
+      launch(parameter, {1, parameter.bytes == 0 ? detail::warp_threads : detail::most_threads}, stream);
     });
   }
 
   void wait(const Condition& condition, std::optional<Stream> given) override {
-    device::Transfer parameter{};
+    detail::Transfer parameter{};
     parameter.self = station_.identity();
     parameter.word = word_at(condition.word);
     parameter.value = condition.value;
-    parameter.action = device::Transfer::wait;
-    parameter.compare = static_cast<device::u32>(condition.compare);
+    parameter.action = detail::Transfer::wait;
+    parameter.compare = static_cast<detail::u32>(condition.compare);
     station_.enqueue(given, Lane::Order::stream, [&](Stream stream, bool /*captured*/) {
-      launch(parameter, {1, device::warp_threads}, stream);
+      launch(parameter, {1, detail::warp_threads}, stream);
     });
   }
 
@@ -119,16 +119,16 @@ class DeviceExecutor final : public Executor {
 
   void skip_to_call(std::uint32_t number) override {
     drain();
-    std::vector<device::u64> counters(station_.blocks);
-    std::byte* const on_device = station_.arena->local + device::arena::counters;
-    copy(counters.data(), on_device, sizeof(device::u64), {});
+    std::vector<detail::u64> counters(station_.blocks);
+    std::byte* const on_device = station_.arena->local + detail::arena::counters;
+    copy(counters.data(), on_device, sizeof(detail::u64), {});
     // Stays on the same side of the alternation of halves.
     std::ranges::fill(counters, number - 1 + (number - 1 - counters.front()) % 2);
-    copy(on_device, counters.data(), counters.size() * sizeof(device::u64), {});
+    copy(on_device, counters.data(), counters.size() * sizeof(detail::u64), {});
   }
 
  private:
-  void launch(const device::Transfer& parameter, backend::Grid grid, Stream stream) const {
+  void launch(const detail::Transfer& parameter, backend::Grid grid, Stream stream) const {
     station_.launch(transfer_kernel_, grid, &parameter, stream);
   }
 

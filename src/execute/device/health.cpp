@@ -12,11 +12,11 @@
 namespace peerloom::execute {
 namespace {
 
-using device::Fault;
+using detail::Fault;
 using group::Failure;
 
-device::u64 now_ns() {
-  return static_cast<device::u64>(
+detail::u64 now_ns() {
+  return static_cast<detail::u64>(
       std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
 }
 
@@ -66,10 +66,10 @@ Failure explain(const group::Member& member, const Fault& fault) {
 
 DeviceHealth::DeviceHealth(group::Member& member, backend::Accelerator& accelerator)
     : member_(member),
-      mailbox_(std::static_pointer_cast<device::Mailbox>(
+      mailbox_(std::static_pointer_cast<detail::Mailbox>(
           accelerator.host_memory(backend::Accelerator::host_page_bytes))) {
-  static_assert(sizeof(device::Mailbox) <= backend::Accelerator::host_page_bytes);
-  mailbox_->timeout_ns = static_cast<device::u64>(member.settings().timeout.count());
+  static_assert(sizeof(detail::Mailbox) <= backend::Accelerator::host_page_bytes);
+  mailbox_->timeout_ns = static_cast<detail::u64>(member.settings().timeout.count());
   mailbox_->clock_ns = now_ns();
 }
 
@@ -83,9 +83,9 @@ void DeviceHealth::poll() {
 void DeviceHealth::tend() {
   poll();
   std::atomic_ref(mailbox_->clock_ns).store(now_ns(), std::memory_order_relaxed);
-  device::u64 left = 0;
+  detail::u64 left = 0;
   for (int peer = 0; peer < member_.size(); ++peer) {
-    if (member_.board().seat(peer).presence.load() == group::Presence::left) left |= device::u64{1} << peer;
+    if (member_.board().seat(peer).presence.load() == group::Presence::left) left |= detail::u64{1} << peer;
   }
   // A rank drains its device before it leaves, and this passes that order on to `is_hopeless`.
   std::atomic_ref(mailbox_->left).store(left, std::memory_order_release);

@@ -13,14 +13,14 @@ class DeviceHealth {
  public:
   DeviceHealth(group::Member& member, backend::Accelerator& accelerator);
 
-  device::Mailbox* mailbox() const { return mailbox_.get(); }
+  detail::Mailbox* mailbox() const { return mailbox_.get(); }
   /// As `Executor::poll` and `tend`.
   void poll();
   void tend();
 
  private:
   group::Member& member_;
-  std::shared_ptr<device::Mailbox> mailbox_;
+  std::shared_ptr<detail::Mailbox> mailbox_;
 };
 
 }  // namespace peerloom::execute

@@ -7,7 +7,7 @@
 namespace peerloom::execute {
 namespace {
 
-using device::Fault;
+using detail::Fault;
 using group::Failure;
 
 std::string name_wait(const Fault& fault) {

@@ -6,6 +6,6 @@
 namespace peerloom::execute {
 
 /// Words a fault that only the device API reports.
-group::Failure explain_kernel_fault(const group::Member& member, const device::Fault& fault);
+group::Failure explain_kernel_fault(const group::Member& member, const detail::Fault& fault);
 
 }  // namespace peerloom::execute

@@ -10,7 +10,7 @@ namespace {
 
 class DeviceLanding final : public group::Landing {
  public:
-  DeviceLanding(backend::Accelerator& gpu, backend::Kernel transfer, const device::Identity& self)
+  DeviceLanding(backend::Accelerator& gpu, backend::Kernel transfer, const detail::Identity& self)
       : gpu_(gpu),
         transfer_(transfer),
         self_(self),
@@ -42,12 +42,12 @@ class DeviceLanding final : public group::Landing {
   void update(std::uint64_t* word, Signal op, std::uint64_t value) override {
     if (op == Signal::set)
       return write(reinterpret_cast<std::byte*>(word), std::as_bytes(std::span(&value, 1)));
-    device::Transfer parameter{};
+    detail::Transfer parameter{};
     parameter.self = self_;
-    parameter.word = reinterpret_cast<device::u64*>(word);
+    parameter.word = reinterpret_cast<detail::u64*>(word);
     parameter.value = value;
-    parameter.action = device::Transfer::add;
-    gpu_.launch(transfer_, {1, device::warp_threads}, &parameter, queue_->stream());
+    parameter.action = detail::Transfer::add;
+    gpu_.launch(transfer_, {1, detail::warp_threads}, &parameter, queue_->stream());
     launched_ = true;
   }
 
@@ -75,7 +75,7 @@ class DeviceLanding final : public group::Landing {
 
   backend::Accelerator& gpu_;
   backend::Kernel transfer_;
-  device::Identity self_;
+  detail::Identity self_;
   std::shared_ptr<void> pinned_;
   std::unique_ptr<backend::Queue> queue_;
   std::size_t used_ = 0;
@@ -85,7 +85,7 @@ class DeviceLanding final : public group::Landing {
 }  // namespace
 
 std::unique_ptr<group::Landing> make_device_landing(backend::Accelerator& gpu, backend::Kernel transfer,
-                                                    const device::Identity& self) {
+                                                    const detail::Identity& self) {
   return std::make_unique<DeviceLanding>(gpu, transfer, self);
 }
 

@@ -10,6 +10,6 @@ namespace peerloom::execute {
 /// Reaches a GPU's memory through pinned staging, on a queue of its own. `transfer` is the one-sided calls'
 /// kernel, which adds to words.
 std::unique_ptr<group::Landing> make_device_landing(backend::Accelerator& gpu, backend::Kernel transfer,
-                                                    const device::Identity& self);
+                                                    const detail::Identity& self);
 
 }  // namespace peerloom::execute

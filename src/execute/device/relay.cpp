@@ -10,7 +10,7 @@ namespace peerloom::execute {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-Relay::Relay(group::Member& member, group::Transport& transport, device::Errands& errands,
+Relay::Relay(group::Member& member, group::Transport& transport, detail::Errands& errands,
              std::function<bool()> idle)
     : member_(member),
       transport_(transport),
@@ -31,7 +31,7 @@ Relay::~Relay() {
   thread_.join();
 }
 
-bool Relay::carry_out(const device::Errand& errand) {
+bool Relay::carry_out(const detail::Errand& errand) {
   if (errand.fetches)
     return transport_.get({reinterpret_cast<std::byte*>(errand.to), errand.bytes}, errand.from);
   if (errand.bytes == 0 && errand.word == nullptr) return true;
@@ -46,10 +46,10 @@ bool Relay::carry_out(const device::Errand& errand) {
 }
 
 void Relay::run() {
-  for (device::u64 done = 0; !member_.board().failed();) {
+  for (detail::u64 done = 0; !member_.board().failed();) {
     // Before the look at the queue: a kernel may have ended with errands still in it.
     const bool stopping = stopping_.load();
-    device::Errands::Slot& slot = errands_.slots[done % device::Errands::capacity];
+    detail::Errands::Slot& slot = errands_.slots[done % detail::Errands::capacity];
     // Both pair with the device's `hand_over`.
     if (std::atomic_ref(slot.number).load(std::memory_order_acquire) == done + 1) {
       if (!carry_out(slot.errand)) return;

@@ -12,7 +12,7 @@ namespace peerloom::execute {
 class Relay {
  public:
   /// `idle` says whether the device has finished all that was enqueued.
-  Relay(group::Member& member, group::Transport& transport, device::Errands& errands,
+  Relay(group::Member& member, group::Transport& transport, detail::Errands& errands,
         std::function<bool()> idle);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
@@ -25,12 +25,12 @@ class Relay {
 
  private:
   void run();
-  bool carry_out(const device::Errand& errand);
+  bool carry_out(const detail::Errand& errand);
   void rest();
 
   group::Member& member_;
   group::Transport& transport_;
-  device::Errands& errands_;
+  detail::Errands& errands_;
   std::function<bool()> idle_;
   std::atomic<bool> expected_ = false;
   std::atomic<bool> stopping_ = false;

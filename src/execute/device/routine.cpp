@@ -14,12 +14,12 @@
 namespace peerloom::execute {
 namespace {
 
-using device::u32;
+using detail::u32;
 
-constexpr std::size_t most_packet_threads = device::most_packet_threads;
+constexpr std::size_t most_packet_threads = detail::most_packet_threads;
 /// Across hosts each replica sends messages of its own, which should not be short.
 constexpr std::size_t network_grain = 126 << 10;
-constexpr std::size_t warp = device::warp_threads;
+constexpr std::size_t warp = detail::warp_threads;
 
 /// Blocks wait for each other, so no more may be launched than can run at once.
 plan::Plan folded(const Station& station, const plan::Plan& plan) {
@@ -44,23 +44,23 @@ class Geometry {
 
   backend::Grid grid() const {
     // A small block starts sooner.
-    const std::size_t needed = round_up(cut_.piece / device::packet_payload, warp) + header_threads_;
+    const std::size_t needed = round_up(cut_.piece / detail::packet_payload, warp) + header_threads_;
     return {static_cast<int>(cut_.replicas * workers_),
             static_cast<int>(header_threads_ != 0 ? std::min(needed, most_packet_threads) : threads_)};
   }
 
  private:
   Room room_for(const Station& station, const plan::Plan& plan) const {
-    std::size_t replicas = device::arena::flag_count / static_cast<std::size_t>(std::max(plan.flags, 1));
+    std::size_t replicas = detail::arena::flag_count / static_cast<std::size_t>(std::max(plan.flags, 1));
     if (replicas == 0) {
       throw InvalidArgument(fmt::format("the plan has {} flags a rank, and a device has room for {}",
-                                        plan.flags, device::arena::flag_count));
+                                        plan.flags, detail::arena::flag_count));
     }
     replicas = std::min(replicas, station.blocks / workers_);
     const std::size_t one_access_each =
-        plan.packet_chunks != 0 ? (threads_ - header_threads_) * device::packet_payload : threads_ * 16;
+        plan.packet_chunks != 0 ? (threads_ - header_threads_) * detail::packet_payload : threads_ * 16;
     return {.scratch_bytes = station.scratch_bytes,
-            .packet_bytes = device::arena::packet_area / device::packet_bytes * device::packet_payload,
+            .packet_bytes = detail::arena::packet_area / detail::packet_bytes * detail::packet_payload,
             .replicas =
                 plan.replicas != 0 ? std::min(replicas, static_cast<std::size_t>(plan.replicas)) : replicas,
             .grain = plan.replicas != 0   ? piece_unit
@@ -112,7 +112,7 @@ class KernelRoutine final : public Routine {
 
  private:
   void bind(const Work& work, const Cut& cut) {
-    device::Launch& launch = parameter_.launch;
+    detail::Launch& launch = parameter_.launch;
     std::ranges::copy(work.call.words(), launch.call);
     launch.input = reinterpret_cast<char*>(work.input);
     launch.output = reinterpret_cast<char*>(work.output);
@@ -146,7 +146,7 @@ class KernelRoutine final : public Routine {
   Geometry geometry_;
   backend::Kernel kernel_;
   /// The kernel takes as much of this as its plan needs.
-  device::Arguments<5 * max_ranks + 2> parameter_{};
+  detail::Arguments<5 * max_ranks + 2> parameter_{};
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ constexpr std::size_t slots = 1 + group::Board::max_windows;
 }  // namespace
 
 std::size_t WindowTables::bytes_for(int ranks) {
-  return (device::most_barriers + slots) * static_cast<std::size_t>(ranks) * sizeof(device::u64);
+  return (device::most_barriers + slots) * static_cast<std::size_t>(ranks) * sizeof(detail::u64);
 }
 
 WindowTables::WindowTables(backend::Accelerator& device, Stream own_stream, const group::SymmetricHeap& heap,
@@ -28,11 +28,11 @@ WindowTables::WindowTables(backend::Accelerator& device, Stream own_stream, cons
       start_(arena.bytes - bytes_for(static_cast<int>(arena.peers.size()))) {}
 
 std::byte* WindowTables::table(std::size_t slot) const {
-  return arena_.local + start_ + (device::most_barriers + slot) * arena_.peers.size() * sizeof(device::u64);
+  return arena_.local + start_ + (device::most_barriers + slot) * arena_.peers.size() * sizeof(detail::u64);
 }
 
 void WindowTables::write(std::size_t slot, const std::vector<std::byte*>& addresses) {
-  device_.copy(table(slot), addresses.data(), addresses.size() * sizeof(device::u64), own_stream_);
+  device_.copy(table(slot), addresses.data(), addresses.size() * sizeof(detail::u64), own_stream_);
   device_.synchronize(own_stream_);
 }
 
@@ -53,7 +53,7 @@ std::size_t WindowTables::free_slot() {
   return slot;
 }
 
-device::Peers WindowTables::handle(const device::Identity& self,
+device::Peers WindowTables::handle(const detail::Identity& self,
                                    const std::shared_ptr<const group::Region>& window) {
   auto known = slots_.find(window);
   if (known == slots_.end()) {
@@ -81,7 +81,7 @@ device::Peers WindowTables::handle(const device::Identity& self,
                       window->bytes,
                       reinterpret_cast<char*>(window->local),
                       reinterpret_cast<char* const*>(table(known->second)),
-                      reinterpret_cast<device::u64* const*>(table(barrier_slot)),
+                      reinterpret_cast<detail::u64* const*>(table(barrier_slot)),
                       {}};
   for (int peer = 0; peer < std::min(self.ranks, device::Peers::near_ranks); ++peer)
     peers.near_copies[peer] = reinterpret_cast<char*>(window->peers[static_cast<std::size_t>(peer)]);

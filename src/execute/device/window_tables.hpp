@@ -22,7 +22,7 @@ class WindowTables {
                const group::Region& arena);
 
   /// The first time for a window, this waits for the rank's own stream. Refuses a window of another group.
-  device::Peers handle(const device::Identity& self, const std::shared_ptr<const group::Region>& window);
+  device::Peers handle(const detail::Identity& self, const std::shared_ptr<const group::Region>& window);
 
  private:
   std::byte* table(std::size_t slot) const;

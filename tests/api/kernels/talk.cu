@@ -4,6 +4,11 @@
 
 using namespace peerloom::device;
 
+// The library's private names are the user's to take.
+struct Vector {};
+struct Message {};
+static_assert(sizeof(Vector) == sizeof(Message));
+
 PEERLOOM_INLINE int next_of(const Peers& peers) { return (peers.rank + 1) % peers.size; }
 PEERLOOM_INLINE bool is_first() { return thread_index(0) == 0 && thread_index(1) == 0; }
 
@@ -35,7 +40,7 @@ PEERLOOM_ENTRY void gather(Peers peers, unsigned long* window) {
 /// Whether each comparison holds for a word that is less than, equal to and greater than the value.
 PEERLOOM_ENTRY void compare(int* out) {
   for (u32 i = 0; i < 18; ++i)
-    out[i] = detail::holds((1ULL << 63) - 1 + i % 3, static_cast<Compare>(i / 3), 1ULL << 63);
+    out[i] = peerloom::detail::holds((1ULL << 63) - 1 + i % 3, static_cast<Compare>(i / 3), 1ULL << 63);
 }
 
 /// Each thread of each rank works on rank 0's words.

@@ -5,7 +5,12 @@
 #include "peerloom/device/detail/wait.hpp"
 #include "peerloom/device/peers.hpp"
 
-namespace peerloom::device::detail {
+namespace peerloom::detail {
+
+using device::Compare;
+using device::Packet;
+using device::Peers;
+using device::Signal;
 
 /// Keeps an argument out of deduction, so that `1` may stand for a 64-bit word.
 template <class T>
@@ -98,7 +103,7 @@ PEERLOOM_INLINE bool holds(u64 word, Compare compare, u64 value) {
 }
 
 /// What a wait is for, should it have to be reported.
-struct Errand {
+struct Awaited {
   /// If it lasts too long, and if those who could end it have left.
   Fault::Kind overdue;
   Fault::Kind abandoned;
@@ -117,9 +122,10 @@ PEERLOOM_COLD Outlook outlook_of(Identity self, int due, u64 since) {
   return is_overdue(self, since) ? Outlook::overdue : Outlook::open;
 }
 
-PEERLOOM_COLD void give_up(Identity self, Errand errand, Outlook outlook) {
-  const Fault::Kind kind = outlook == Outlook::abandoned ? errand.abandoned : errand.overdue;
-  if (outlook != Outlook::failed) report(self, {kind, errand.due, 0, {errand.words[0], errand.words[1]}, {}});
+PEERLOOM_COLD void give_up(Identity self, Awaited awaited, Outlook outlook) {
+  const Fault::Kind kind = outlook == Outlook::abandoned ? awaited.abandoned : awaited.overdue;
+  if (outlook != Outlook::failed)
+    report(self, {kind, awaited.due, 0, {awaited.words[0], awaited.words[1]}, {}});
   // Every thread of a grid may come here, and one is enough.
   const u64* last_counter = arena_word(self, arena::counters) + most_blocks - 1;
   if ((load_relaxed(last_counter) & arena::given_up) == 0) stop_later_calls(self);
@@ -127,17 +133,17 @@ PEERLOOM_COLD void give_up(Identity self, Errand errand, Outlook outlook) {
 
 /// Returns whether `ready()` came true. If not, the group has failed or is about to.
 template <class Ready>
-PEERLOOM_INLINE bool attend(const Identity& self, const Errand& errand, Ready&& ready) {
+PEERLOOM_INLINE bool attend(const Identity& self, const Awaited& awaited, Ready&& ready) {
   Outlook outlook = Outlook::open;
   const auto hopeless = [&](u64 since) {
-    outlook = outlook_of(self, errand.due, since);
+    outlook = outlook_of(self, awaited.due, since);
     return outlook != Outlook::open;
   };
   // One more look: a rank that has left has written all that it ever will.
   if (await(self, ready, hopeless) || (outlook == Outlook::abandoned && ready())) [[likely]] {
     return true;
   }
-  give_up(self, errand, outlook);
+  give_up(self, awaited, outlook);
   return false;
 }
 
@@ -190,4 +196,4 @@ PEERLOOM_INLINE bool wait_packets(const Peers& peers, T* to, const Packet* from,
   return true;
 }
 
-}  // namespace peerloom::device::detail
+}  // namespace peerloom::detail

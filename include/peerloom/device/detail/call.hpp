@@ -2,7 +2,7 @@
 
 #include "peerloom/device/detail/errand.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 /// One block's part in a call, whatever the plan: the call's number, its headers, and giving up.
 ///
@@ -55,7 +55,7 @@ class Call {
 
   template <class Ready>
   PEERLOOM_INLINE bool await(int due, Ready&& ready) {
-    given_up_ = given_up_ || !device::await(launch_.self, ready, [&](u64 since) {
+    given_up_ = given_up_ || !detail::await(launch_.self, ready, [&](u64 since) {
                   return is_hopeless(launch_, number_, due, since);
                 });
     return !given_up_;
@@ -149,4 +149,4 @@ class Call {
   bool given_up_;
 };
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

@@ -12,7 +12,7 @@
 #define PEERLOOM_INLINE __device__ __forceinline__
 #define PEERLOOM_COLD inline __device__ __noinline__
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 struct alignas(16) Vector {
   u64 low;
@@ -23,6 +23,13 @@ struct alignas(16) Vector {
 inline constexpr bool lone_thread = false;
 
 PEERLOOM_INLINE u32 thread_index() { return threadIdx.x; }
+/// The same, but what is worked out from it stays where it is written. Hoisted out of a loop, it would take
+/// registers throughout.
+PEERLOOM_INLINE u32 fresh_thread_index() {
+  u32 index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
 PEERLOOM_INLINE u32 thread_count() { return blockDim.x; }
 PEERLOOM_INLINE u32 block_index() { return blockIdx.x; }
 PEERLOOM_INLINE u32 block_count() { return gridDim.x; }
@@ -206,4 +213,4 @@ PEERLOOM_INLINE unsigned char float_to_float8(float value) {
 }
 #endif
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

@@ -4,7 +4,7 @@
 
 #include "peerloom/device/detail/primitives.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 // An element type says how its `Bits` widen to the `Value` that is accumulated, and narrow again.
 
@@ -200,4 +200,4 @@ class Accumulator {
   Unit copied_;
 };
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

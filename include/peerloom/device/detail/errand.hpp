@@ -4,7 +4,7 @@
 
 #include "peerloom/device/detail/wait.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 /// For one thread. Errands are run in the order in which they are handed over, and see what the thread saw.
 /// It waits for room in the queue, and for an errand that moves device memory to be done with it.
@@ -33,4 +33,4 @@ PEERLOOM_INLINE Errand setting(u64* word, u64 value) {
   return errand;
 }
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

@@ -5,7 +5,7 @@
 
 #include "peerloom/device/detail/errand.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 /// How far a lane has come in the messages of one channel. One thread keeps it, and all read its copy.
 class Cursor {
@@ -237,4 +237,4 @@ PEERLOOM_KERNEL(most_threads) void run_exchange(PEERLOOM_PARAMETER Exchange exch
   if (last && !moved) stop_later_calls(exchange.self);
 }
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

@@ -2,7 +2,7 @@
 
 #include "peerloom/device/detail/call.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 /// What the headers of a plan's call carry beyond its description, and what a block keeps of them.
 /// Each peer's header is handled by one thread: see `Call::greeted`.
@@ -129,4 +129,4 @@ class Greetings {
   char* const* addresses_;
 };
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

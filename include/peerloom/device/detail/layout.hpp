@@ -3,7 +3,7 @@
 // What the host and the library's kernels must agree on. Both compile this file, so it includes nothing,
 // as do all device headers: a standard header would multiply the time that a compilation takes.
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 using u32 = unsigned int;
 using u64 = unsigned long long;
@@ -253,4 +253,4 @@ struct Exchange {
   char* memory[most_ranks];
 };
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

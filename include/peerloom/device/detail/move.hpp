@@ -4,7 +4,7 @@
 
 #include "peerloom/device/detail/element.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 /// The start of a piece of a chunk.
 struct Place {
@@ -14,8 +14,33 @@ struct Place {
   u64 factor = 0;
 };
 
+/// `Count` moves or flags, of which a thread works out only the one that it handles. One by itself is such a
+/// list too.
+template <int Count, class Make>
+struct Each {
+  static constexpr int count = Count;
+  Make at;
+};
+
+template <int Count, class Make>
+PEERLOOM_INLINE Each<Count, Make> each(Make make) {
+  return {make};
+}
+
+/// The value at position `i`.
+template <class... Values>
+PEERLOOM_INLINE u32 pick(u32 i, Values... values) {
+  u32 picked = 0;
+  u32 position = 0;
+  ((picked = i == position++ ? values : picked), ...);
+  return picked;
+}
+
 template <int Sources, int Destinations>
 struct Move {
+  static constexpr int count = 1;
+  PEERLOOM_INLINE Move at(u32 /*i*/) const { return *this; }
+
   Place from[Sources];
   Place to[Destinations];
   u32 bytes;
@@ -142,22 +167,18 @@ PEERLOOM_INLINE Move<S, D> with_own_source(Move<S, D> move) {
 }
 
 /// Runs independent moves at once, each on its share of the block's warps.
-template <class Action, int S, int D, int Count>
-PEERLOOM_INLINE void move_plain(const Move<S, D> (&moves)[Count]) {
+template <class Action, class Moves>
+PEERLOOM_INLINE void move_plain(const Moves& moves) {
+  constexpr u32 count = Moves::count;
   if constexpr (lone_thread) {
 #pragma unroll 1
-    for (const Move<S, D>& move : moves) move_alone<Action>(with_own_source(move));
+    for (u32 i = 0; i < count; ++i) move_alone<Action>(with_own_source(moves.at(i)));
   } else {
-    const u32 threads = thread_count() / warp_threads / Count * warp_threads;
-    const u32 mine = Count == 1 ? 0 : thread_index() / threads;
-    Move<S, D> move = moves[0];
-#pragma unroll
-    for (int i = 1; i < Count; ++i) {
-      if (mine == i) move = moves[i];
-    }
-    move = with_own_source(move);
-    if (mine < Count) move_plain<Action>(move, {thread_index() - mine * threads, threads});
+    const u32 index = fresh_thread_index();
+    const u32 threads = thread_count() / warp_threads / count * warp_threads;
+    const u32 mine = count == 1 ? 0 : index / threads;
+    if (mine < count) move_plain<Action>(with_own_source(moves.at(mine)), {index - mine * threads, threads});
   }
 }
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

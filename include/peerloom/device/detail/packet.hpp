@@ -5,7 +5,7 @@
 
 #include "peerloom/device/detail/move.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 PEERLOOM_INLINE Vector pack(u64 payload, u32 call) {
   const u64 flag = u64{call} << 32;
@@ -140,4 +140,4 @@ PEERLOOM_INLINE void move_packets(const Move<S, D> (&moves)[Count], Waiter& wait
   }
 }
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

@@ -47,7 +47,7 @@ __sycl_dynamicLocalMemoryPlaceholder();
 #pragma clang diagnostic ignored "-Wunused-parameter"
 #endif
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 namespace spirv {
 
@@ -96,6 +96,7 @@ PEERLOOM_INLINE bool block_any(bool mine) {
 }
 #endif
 
+PEERLOOM_INLINE u32 fresh_thread_index() { return thread_index(); }
 PEERLOOM_INLINE u32 block_index() { PEERLOOM_ON_DEVICE(return peerloom_block_index(0)); }
 PEERLOOM_INLINE u32 block_count() { PEERLOOM_ON_DEVICE(return peerloom_block_count(0)); }
 
@@ -255,7 +256,7 @@ PEERLOOM_INLINE u64 now_ns(const Identity& self) { return load_relaxed(&self.mai
 
 #endif
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail
 
 #ifndef __SYCL_DEVICE_ONLY__
 #pragma clang diagnostic pop

@@ -5,7 +5,7 @@
 #include "peerloom/device/detail/errand.hpp"
 #include "peerloom/device/kernel.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 PEERLOOM_INLINE void copy_bytes(const Transfer& transfer) {
   constexpr u64 piece = Transfer::piece;
@@ -38,11 +38,11 @@ PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer tran
   copy_bytes(transfer);
   block_barrier();
   if (thread_index() != 0) return;
-  if (transfer.action == Transfer::set) signal(transfer.word, Signal::set, transfer.value);
-  if (transfer.action == Transfer::add) signal(transfer.word, Signal::add, transfer.value);
+  if (transfer.action == Transfer::set) device::signal(transfer.word, Signal::set, transfer.value);
+  if (transfer.action == Transfer::add) device::signal(transfer.word, Signal::add, transfer.value);
   if (transfer.action == Transfer::wait)
-    static_cast<void>(
-        wait_signal(transfer.self, transfer.word, static_cast<Compare>(transfer.compare), transfer.value));
+    static_cast<void>(device::wait_signal(transfer.self, transfer.word,
+                                          static_cast<Compare>(transfer.compare), transfer.value));
 }
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

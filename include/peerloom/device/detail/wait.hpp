@@ -4,7 +4,7 @@
 
 #include "peerloom/device/detail/packet.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 /// Returns whether `ready()` came true. Now and then it asks `hopeless(start of the wait)`.
 template <class Ready, class Hopeless>
@@ -93,4 +93,4 @@ PEERLOOM_COLD bool is_hopeless(const Launch& launch, u32 call, int due, u64 sinc
   return true;
 }
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail

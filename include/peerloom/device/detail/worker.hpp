@@ -3,9 +3,12 @@
 #include "peerloom/device/detail/greetings.hpp"
 #include "peerloom/device/kernel.hpp"
 
-namespace peerloom::device {
+namespace peerloom::detail {
 
 struct Flag {
+  static constexpr int count = 1;
+  PEERLOOM_INLINE Flag at(u32 /*i*/) const { return *this; }
+
   u32 peer;
   u32 index;
 };
@@ -98,23 +101,23 @@ class Worker {
 
   // Steps. Moves that are given together are independent.
 
-  template <int S, int D, int Count>
-  PEERLOOM_INLINE void copy(const Move<S, D> (&moves)[Count]) {
+  template <class Moves>
+  PEERLOOM_INLINE void copy(const Moves& moves) {
     run<Action<Element, Op::copy>>(moves);
   }
   /// A reduction over some of the ranks.
-  template <int S, int D, int Count>
-  PEERLOOM_INLINE void combine(const Move<S, D> (&moves)[Count]) {
+  template <class Moves>
+  PEERLOOM_INLINE void combine(const Moves& moves) {
     run<Action<Element, Plan::op>>(moves);
   }
   /// A reduction that completes the result.
-  template <int S, int D, int Count>
-  PEERLOOM_INLINE void reduce(const Move<S, D> (&moves)[Count]) {
+  template <class Moves>
+  PEERLOOM_INLINE void reduce(const Moves& moves) {
     run<Action<Element, Plan::op, Plan::divisor>>(moves);
   }
 
-  template <int Count>
-  PEERLOOM_INLINE void signal(const Flag (&flags)[Count], u32 distance = 0) {
+  template <class Flags>
+  PEERLOOM_INLINE void signal(const Flags& flags, u32 distance = 0) {
     // Plain moves end in a barrier already.
     if constexpr (uses_packets) call_.join();
     if (call_.given_up() || round_ + distance >= rounds()) return;
@@ -124,8 +127,8 @@ class Worker {
     });
   }
 
-  template <int Count>
-  PEERLOOM_INLINE void wait(const Flag (&flags)[Count], u32 distance = 0) {
+  template <class Flags>
+  PEERLOOM_INLINE void wait(const Flags& flags, u32 distance = 0) {
     if (round_ < distance) return;
     for_own(flags, [&](Flag flag) {
       const u64* word = flag_in(launch_.self.arena, flag.index);
@@ -202,11 +205,15 @@ class Worker {
     rounds_ = call_.given_up() ? 0 : static_cast<u32>((pieces + replicas() - 1 - replica()) / replicas());
   }
 
-  template <class Action, int S, int D, int Count>
-  PEERLOOM_INLINE void run(const Move<S, D> (&moves)[Count]) {
+  template <class Action, class Moves>
+  PEERLOOM_INLINE void run(const Moves& moves) {
     if constexpr (uses_packets) {
       // A block that has given up may lack its peers' addresses.
-      if (!Plan::direct || !call_.given_up()) move_packets<Action>(moves, call_);
+      if (Plan::direct && call_.given_up()) return;
+      decltype(moves.at(0)) all[Moves::count];
+#pragma unroll
+      for (int i = 0; i < Moves::count; ++i) all[i] = moves.at(i);
+      move_packets<Action>(all, call_);
     } else {
       if (!call_.given_up()) move_plain<Action>(moves);
       block_barrier();
@@ -234,20 +241,14 @@ class Worker {
     return reinterpret_cast<u64*>(owner + call_.half() + arena::flags) + replica() * Plan::flags + flag;
   }
 
-  /// Visits the entry at this thread's index, picked so that the list stays in registers. A lone thread has
-  /// them all.
-  template <int Count, class Visit>
-  static PEERLOOM_INLINE void for_own(const Flag (&flags)[Count], Visit&& visit) {
+  /// Visits the flag at this thread's index. A lone thread has them all.
+  template <class Flags, class Visit>
+  static PEERLOOM_INLINE void for_own(const Flags& flags, Visit&& visit) {
     if constexpr (lone_thread) {
 #pragma unroll 1
-      for (const Flag flag : flags) visit(flag);
-    } else if (thread_index() < Count) {
-      Flag flag = flags[0];
-#pragma unroll
-      for (int i = 1; i < Count; ++i) {
-        if (thread_index() == i) flag = flags[i];
-      }
-      visit(flag);
+      for (u32 i = 0; i < Flags::count; ++i) visit(flags.at(i));
+    } else if (const u32 i = fresh_thread_index(); i < Flags::count) {
+      visit(flags.at(i));
     }
   }
 
@@ -262,4 +263,4 @@ class Worker {
   u64 offset_;
 };
 
-}  // namespace peerloom::device
+}  // namespace peerloom::detail
