@@ -156,7 +156,7 @@ TEST_P(Bundles, OneRanksCompileErrorReachesAllAndTheGroupGoesOn) {
   });
 }
 
-TEST_P(Bundles, ALoadOutsideTheGroupGivesUpWhileTheGroupsKernelWaits) {
+TEST_P(BundlesOnCuda, ALoadOutsideTheGroupGivesUpWhileTheGroupsKernelWaits) {
   run(1, [](Group& group) {
     const auto word = group.allocate<std::uint64_t>(1);
     Source source = shapes();

@@ -89,7 +89,12 @@ void Lane::drain() {
   for (const Mark& mark : others_) mark.event->synchronize();
 }
 
-bool Lane::try_while_idle(const backend::Accelerator& device, const std::function<void()>& action) {
+bool Lane::try_load(const backend::Accelerator& device, const std::function<void()>& action) {
+  // Elsewhere the wait could only do harm: a running kernel may be waiting for the rank that loads.
+  if (device.backend() != Backend::cuda) {
+    action();
+    return true;
+  }
   const std::scoped_lock roster_lock(roster().mutex);
 
   // What is running may need a launch that these locks hold up, so they are never held for long.

@@ -44,9 +44,9 @@ class Lane {
   bool idle();
   void drain();
 
-  /// Runs `action` if every lane of the process on the device is idle, or soon is, and holds them so
-  /// meanwhile.
-  static bool try_while_idle(const backend::Accelerator& device, const std::function<void()>& action);
+  /// Runs a load if it can do so now. CUDA's waits for running kernels, so there every lane of the process on
+  /// the device must be idle, or soon be, and is held so meanwhile.
+  static bool try_load(const backend::Accelerator& device, const std::function<void()>& action);
 
  private:
   /// The end of the latest work on a stream.

@@ -22,7 +22,7 @@ kernel::Gate gate_with_timeout(std::chrono::nanoseconds timeout) {
   return [timeout, waited = Clock::duration()](backend::Accelerator& device,
                                                const std::function<void()>& load) mutable {
     const Clock::time_point start = Clock::now();
-    if (Lane::try_while_idle(device, load)) return;
+    if (Lane::try_load(device, load)) return;
     std::this_thread::sleep_for(pause);
     waited += Clock::now() - start;
     if (waited < timeout) return;
@@ -39,7 +39,7 @@ kernel::Bundle load_together(group::Member& member, const group::Call& call,
   member.begin(call);
   group::Wait wait(member, {.kind = group::Awaited::Kind::quiet_device});
   const kernel::Gate gate = [&](backend::Accelerator& device, const std::function<void()>& action) {
-    if (Lane::try_while_idle(device, action)) return;
+    if (Lane::try_load(device, action)) return;
     std::this_thread::sleep_for(pause);
     wait.examine();
   };
