@@ -22,7 +22,9 @@ namespace peerloom {
 
 class Arguments;
 class Bundle;
+class Halo;
 class Kernel;
+class PeerPool;
 class Plan;
 class Store;
 struct Grid;

@@ -30,6 +30,9 @@ struct LoweringOptions {
   /// How many copies of the plan take pieces of a long message side by side, as far as the device has room,
   /// up to 1,024. 0 leaves the choice to the backend.
   int replicas = 0;
+  /// The most bytes of a chunk that go through scratch in one round, as far as there is room, up to 1 GiB.
+  /// 0 leaves the choice to the backend.
+  int piece_bytes = 0;
 };
 
 }  // namespace peerloom

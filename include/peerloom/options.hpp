@@ -18,6 +18,14 @@ enum class Heap : std::uint8_t { native, openshmem, nvshmem, ishmem };
 
 enum class LogLevel : std::uint8_t { off, warning, info, debug };
 
+/// Which plans tuning may choose for a reduction.
+enum class ReductionOrder : std::uint8_t {
+  /// Only those that give the bits that the untuned call gives.
+  fixed,
+  /// Any, so that a result's last bits may depend on the message's size and on the tuning file.
+  any,
+};
+
 /// How a group is set up. What is left empty comes from the environment, or else has the default shown.
 struct Options {
   /// `PEERLOOM_BACKEND`; cpu.
@@ -50,6 +58,11 @@ struct Options {
   /// ADDRESS:PORT at which rank 0 of such a job awaits the others. `PEERLOOM_STORE`; MASTER_ADDR and the port
   /// after MASTER_PORT.
   std::optional<std::string> store{};
+  /// A file that `peerloom tune` has written, or "" for none. The group uses rank 0's. `PEERLOOM_TUNING`;
+  /// none.
+  std::optional<std::string> tuning{};
+  /// It is `any` for the group only if it is for all ranks. `PEERLOOM_REDUCTION_ORDER`; fixed.
+  std::optional<ReductionOrder> reduction_order{};
 };
 
 }  // namespace peerloom

@@ -49,6 +49,10 @@ struct Names<Heap> {
   static constexpr auto all = std::to_array<std::string_view>({"native", "openshmem", "nvshmem", "ishmem"});
 };
 template <>
+struct Names<ReductionOrder> {
+  static constexpr auto all = std::to_array<std::string_view>({"fixed", "any"});
+};
+template <>
 struct Names<LogLevel> {
   static constexpr auto all = std::to_array<std::string_view>({"off", "warning", "info", "debug"});
 };

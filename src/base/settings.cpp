@@ -28,6 +28,9 @@ constexpr Variable secret_variable{"PEERLOOM_SECRET", "", "what ranks on several
 constexpr Variable store_variable{"PEERLOOM_STORE", "", "ADDRESS:PORT at which ranks on several hosts meet"};
 constexpr Variable pose_variable{"PEERLOOM_POSE_HOSTS", "",
                                  "ranks per host, for one machine to pose as several"};
+constexpr Variable tuning_variable{"PEERLOOM_TUNING", "", "a file that `peerloom tune` has written"};
+constexpr Variable order_variable{"PEERLOOM_REDUCTION_ORDER", "fixed",
+                                  "whether tuning may change a reduction's last bits"};
 
 std::mutex environment_mutex;
 
@@ -139,13 +142,15 @@ Settings resolve(const Options& options) {
           .cache_bytes = cache_bytes(options),
           .pose_hosts = pose_hosts(options),
           .secret = text(options.secret, secret_variable),
-          .store = text(options.store, store_variable)};
+          .store = text(options.store, store_variable),
+          .tuning = options.tuning ? *options.tuning : value_of(tuning_variable),
+          .reduction_order = choice(options.reduction_order, order_variable)};
 }
 
 std::span<const Variable> variables() {
-  static constexpr std::array all{backend_variable, heap_variable,  timeout_variable,
-                                  log_variable,     cache_variable, cache_size_variable,
-                                  secret_variable,  store_variable, pose_variable};
+  static constexpr std::array all{backend_variable, heap_variable,       timeout_variable, log_variable,
+                                  cache_variable,   cache_size_variable, secret_variable,  store_variable,
+                                  pose_variable,    tuning_variable,     order_variable};
   return all;
 }
 

@@ -27,6 +27,9 @@ struct Settings {
   std::vector<int> pose_hosts{};
   std::optional<std::string> secret{};
   std::optional<std::string> store{};
+  /// Empty for none.
+  std::string tuning{};
+  ReductionOrder reduction_order = ReductionOrder::fixed;
 };
 
 /// Throws an `InvalidArgument` that names a bad option or variable.

@@ -12,7 +12,8 @@ namespace peerloom::execute {
 Footprint::Footprint(const plan::Plan& plan)
     : split(static_cast<std::size_t>(plan.split)),
       scratch_chunks(static_cast<std::size_t>(plan.scratch_chunks) * static_cast<std::size_t>(plan.depth)),
-      packet_chunks(static_cast<std::size_t>(plan.packet_chunks)) {}
+      packet_chunks(static_cast<std::size_t>(plan.packet_chunks)),
+      staged_piece(round_up(static_cast<std::size_t>(plan.piece_bytes), piece_unit)) {}
 
 std::size_t chunk_bytes(std::size_t block_bytes, std::size_t split) {
   return round_up(std::max<std::size_t>(divide_up(block_bytes, split), 1), piece_unit);
@@ -25,7 +26,7 @@ Cut cut_message(const Footprint& plan, std::size_t block_bytes, const Room& room
   std::size_t longest = std::size_t{1} << 30;
   if (plan.scratch_chunks != 0) {
     under_way = room.scratch_bytes / plan.scratch_chunks;
-    longest = room.staged_piece;
+    longest = plan.staged_piece != 0 ? plan.staged_piece : room.staged_piece;
   }
   if (plan.packet_chunks != 0) under_way = std::min(under_way, room.packet_bytes / plan.packet_chunks);
   if (under_way < piece_unit) {

@@ -46,6 +46,8 @@ struct Footprint {
   /// Over all copies of the scratch.
   std::size_t scratch_chunks;
   std::size_t packet_chunks;
+  /// Takes the place of `Room::staged_piece`, unless it is 0.
+  std::size_t staged_piece;
 };
 
 /// Throws `InvalidArgument` if not even the shortest piece fits, whatever the message.

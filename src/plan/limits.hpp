@@ -12,6 +12,7 @@ inline constexpr int rounds = 4096;
 /// For each worker.
 inline constexpr int threads = 1024;
 inline constexpr int replicas = 1024;
+inline constexpr int piece_bytes = 1 << 30;
 
 // The rest are for all ranks together.
 

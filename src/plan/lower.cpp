@@ -53,6 +53,10 @@ void check_numbers(const Plan& shape, std::span<const Operation> operations, con
   if (options.replicas < 0 || options.replicas > limits::replicas) {
     refuse(shape, fmt::format("takes 0 to {} replicas, not {}", limits::replicas, options.replicas));
   }
+  if (options.piece_bytes < 0 || options.piece_bytes > limits::piece_bytes) {
+    refuse(shape,
+           fmt::format("takes a piece of 0 to {} bytes, not {}", limits::piece_bytes, options.piece_bytes));
+  }
   for (const Operation& operation : operations) {
     if (const int pin = operation.pin.value_or(0); pin < 0 || pin >= options.workers) {
       refuse(shape, fmt::format("pins the write to {} to worker {}, but is lowered for workers 0 to {}",
@@ -210,6 +214,7 @@ Plan lower(const Plan& shape, std::span<const Operation> operations, const Lower
   plan.depth = sync.depth;
   plan.threads = options.threads;
   plan.replicas = options.replicas;
+  plan.piece_bytes = options.piece_bytes;
   for (int rank = 0; rank < flow.ranks(); ++rank)
     plan.steps[rank] = list_steps(flow, levels, rank, options.pipelined);
   return plan;

@@ -114,6 +114,8 @@ struct Plan {
   /// threads for each worker, and how many replicas run side by side. 0 leaves the choice to the executor.
   int threads = 0;
   int replicas = 0;
+  /// A wish too, on any backend: the longest piece that goes through scratch.
+  int piece_bytes = 0;
 
   int ranks() const { return static_cast<int>(steps.size()); }
   bool operator==(const Plan&) const = default;

@@ -117,7 +117,8 @@ Plan staged(const Plan& plan) {
                 .pipelined = !packets && wants_pipeline(plan) && schedule(flow).levels <= deepest_pipeline,
                 .reuse_scratch = true,
                 .threads = plan.threads,
-                .replicas = std::min(plan.replicas * plan.workers, limits::replicas)});
+                .replicas = std::min(plan.replicas * plan.workers, limits::replicas),
+                .piece_bytes = plan.piece_bytes});
 }
 
 }  // namespace peerloom::plan

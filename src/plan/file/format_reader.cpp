@@ -101,6 +101,7 @@ Plan from_json(const Value& root) {
   plan.depth = size_or_least(root, "depth", 1, limits::rounds);
   plan.threads = size_or_least(root, "threads", 0, limits::threads);
   plan.replicas = size_or_least(root, "replicas", 0, limits::replicas);
+  plan.piece_bytes = size_or_least(root, "piece_bytes", 0, limits::piece_bytes);
   plan.steps = read_each(ranks, [](const Value& steps) { return read_each(steps.list(), read_step); });
   return plan;
 }

@@ -32,6 +32,7 @@ class Writer {
     member("depth", plan.depth);
     if (plan.threads != 0) member("threads", plan.threads);
     if (plan.replicas != 0) member("replicas", plan.replicas);
+    if (plan.piece_bytes != 0) member("piece_bytes", plan.piece_bytes);
     member("steps", "");
     lines(plan.steps, 2, [&](const auto& steps) { lines(steps, 4, [&](const Step& step) { add(step); }); });
     put("\n}\n");

@@ -85,6 +85,7 @@ std::string list_steps(const Plan& plan, const Report& report) {
       plan.packet_chunks, plan.flags);
   if (plan.threads != 0) text += fmt::format("{} threads for each worker\n", plan.threads);
   if (plan.replicas != 0) text += fmt::format("{} replicas\n", plan.replicas);
+  if (plan.piece_bytes != 0) text += fmt::format("pieces of up to {} bytes\n", plan.piece_bytes);
   for (int rank = 0; rank < plan.ranks(); ++rank) {
     const std::string host = rank < std::ssize(plan.hosts) ? fmt::format(", host {}", plan.hosts[rank]) : "";
     text += fmt::format("\nrank {}{}\n   step  worker  stage\n", rank, host);

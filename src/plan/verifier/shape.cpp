@@ -48,6 +48,7 @@ class ShapeCheck {
     if (!has_root(plan_) && plan_.root != 0) refuse("the plan has a root, but its collective has none");
     check_range("threads", plan_.threads, 0, limits::threads);
     check_range("replicas", plan_.replicas, 0, limits::replicas);
+    check_range("piece_bytes", plan_.piece_bytes, 0, limits::piece_bytes);
     if (!runs_in_place(plan_) && !runs_out_of_place(plan_)) {
       refuse("the plan is only for calls in place, but its collective has no rule for them");
     }
