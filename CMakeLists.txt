@@ -89,6 +89,7 @@ file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_L
 set_property(SOURCE src/base/library.cpp PROPERTY COMPILE_DEFINITIONS PEERLOOM_LIBRARIES_FROM_PROGRAMS="${libraries}")
 include(cmake/sycl.cmake)
 include(cmake/ucx.cmake)
+include(cmake/shmem.cmake)
 include(cmake/install.cmake)
 
 if(PEERLOOM_BUILD_TESTS OR PEERLOOM_BUILD_BENCHMARKS)

@@ -10,6 +10,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
+#include "group/shmem/api.hpp"
 #include "peerloom/error.hpp"
 
 namespace peerloom::cli {
@@ -42,6 +43,23 @@ void print_backends() {
   }
 }
 
+std::string describe_heap(Heap heap) {
+  if (heap == Heap::native) return "for every backend";
+  try {
+    const std::string origin = group::shmem::load(heap).origin;
+    const Backend backend = group::shmem::backend_of(heap);
+    backend::device_count(backend);
+    return fmt::format("for {}, from {}", name_of(backend), origin);
+  } catch (const Error& error) {
+    return fmt::format("unavailable: {}", error.what());
+  }
+}
+
+void print_heaps() {
+  fmt::print("\nHeaps\n");
+  for (const Heap heap : values_of<Heap>()) fmt::print("  {:<9} {}\n", name_of(heap), describe_heap(heap));
+}
+
 void print_settings() {
   fmt::print("\nSettings\n");
   for (const Variable& variable : variables()) {
@@ -67,10 +85,12 @@ void print_algorithms() {
 }  // namespace
 
 void add_info(CLI::App& app, int& exit_code) {
-  app.add_subcommand("info", "List the backends and their devices, the settings and the algorithms")
+  app.add_subcommand("info",
+                     "List the backends and their devices, the heaps, the settings and the algorithms")
       ->callback([&exit_code] {
         fmt::print("peerloom {}\n", PEERLOOM_VERSION);
         print_backends();
+        print_heaps();
         print_settings();
         print_algorithms();
         // Last, so that a bad setting is reported below the rest and does not hide it.

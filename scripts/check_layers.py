@@ -29,6 +29,7 @@ CLI_MAY_USE = (
     "src/group/environment.hpp",
     "src/tune/",
     "src/group/hosts/",
+    "src/group/shmem/api.hpp",
     "src/algorithms/catalog.hpp",
     "src/backend/device.hpp",
     "src/kernel/disk_cache.hpp",

@@ -46,7 +46,7 @@ void Device::copy(View to, ConstView from, std::optional<Stream> stream) const {
 }
 
 Buffer Device::allocate(std::size_t bytes) const {
-  const auto memory = group::make_provider(Heap::native, backend::open(backend_, index_))->allocate(bytes);
+  const auto memory = group::make_native_provider(backend::open(backend_, index_))->allocate(bytes);
   return {std::shared_ptr<void>(memory, memory->bytes().data()), bytes};
 }
 

@@ -52,6 +52,8 @@ Library::Library(std::string_view what, std::span<const std::string> paths, std:
   throw Unavailable(fmt::format("cannot load {} ({}); {}", what, first_error, advice));
 }
 
+bool Library::has(const char* symbol) const { return ::dlsym(handle_, symbol) != nullptr; }
+
 void* Library::find(const char* symbol) const {
   void* address = ::dlsym(handle_, symbol);
   if (address == nullptr) throw Unavailable(fmt::format("{} is too old: it lacks {}", what_, symbol));

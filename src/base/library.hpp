@@ -19,6 +19,7 @@ class Library {
 
   /// Throws `Unavailable` if the library is too old to have the symbol.
   void* find(const char* symbol) const;
+  bool has(const char* symbol) const;
 
  private:
   std::string what_;

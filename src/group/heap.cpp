@@ -29,6 +29,16 @@ void raise_first(const std::vector<Report>& reports) {
   }
 }
 
+void check_one_source(const std::vector<Offer>& offers) {
+  const auto from_library = [](const Offer& offer) { return offer.ticket.from_library; };
+  const auto with = std::ranges::find_if(offers, from_library);
+  const auto without = std::ranges::find_if_not(offers, from_library);
+  if (with == offers.end() || without == offers.end()) return;
+  throw InvalidArgument(
+      fmt::format("rendezvous: rank {} passes memory of the SHMEM library, but rank {} does not",
+                  with - offers.begin(), without - offers.begin()));
+}
+
 std::optional<std::size_t> offset_in(const Region& region, const void* data, std::size_t bytes) {
   const std::size_t offset = address_of(data) - address_of(region.local);
   return offset <= region.bytes && bytes <= region.bytes - offset ? std::optional(offset) : std::nullopt;
@@ -40,12 +50,13 @@ constexpr std::uint64_t holders_of(std::uint64_t word) { return word % (1 << hol
 
 }  // namespace
 
-SymmetricHeap::SymmetricHeap(Member& member, backend::Device& device, Stream stream, Transport* transport)
+SymmetricHeap::SymmetricHeap(Member& member, backend::Device& device, std::unique_ptr<Provider> provider,
+                             Stream stream, Transport* transport)
     : member_(member),
       device_(device),
       stream_(stream),
       transport_(transport),
-      provider_(make_provider(member.settings().heap, device, member.size() > 1 && member.one_process())) {}
+      provider_(std::move(provider)) {}
 
 std::shared_ptr<const Region> SymmetricHeap::allocate(std::size_t bytes) {
   const Call call{.count = bytes, .kind = Call::Kind::allocate};
@@ -63,16 +74,18 @@ std::shared_ptr<const Region> SymmetricHeap::allocate_private(std::size_t bytes)
 }
 
 std::shared_ptr<const Region> SymmetricHeap::make(std::size_t bytes, bool window) {
-  std::shared_ptr<backend::Memory> memory;
-  const Failure failure = attempt(member_.rank(), [&] { memory = provider_->allocate(bytes); });
-  return connect({.count = bytes, .kind = Call::Kind::allocate}, memory,
-                 memory ? memory->bytes().data() : nullptr, failure, window);
+  const Call call{.count = bytes, .kind = Call::Kind::allocate};
+  std::shared_ptr<backend::Memory> memory = window ? provider_->allocate_together(call) : nullptr;
+  const Failure failure = attempt(member_.rank(), [&] {
+    if (!memory) memory = provider_->allocate(bytes);
+  });
+  return connect(call, memory, memory ? memory->bytes().data() : nullptr, failure, window);
 }
 
 std::shared_ptr<const Region> SymmetricHeap::rendezvous(void* data, std::size_t bytes) {
   std::shared_ptr<backend::Memory> memory;
   const Failure failure = attempt(member_.rank(), [&] {
-    const Provider::Found found = provider_->find(data);
+    const Provider::Found found = provider_->find(data, bytes);
     memory = found.memory;
     if (!memory) {
       throw InvalidArgument(
@@ -95,14 +108,15 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
   Offer offer{.failure = failure, .ticket = {}};
   Descriptor shared;
   if (!failure) {
-    offer.ticket = {.address = address_of(memory->bytes().data()), .bytes = memory->bytes().size()};
+    offer.ticket = provider_->ticket_for(*memory);
     offer.offset = address_of(data) - offer.ticket.address;
-    if (!member_.one_process()) offer.failure = attempt(member_.rank(), [&] { shared = memory->share(); });
   }
+  const bool by_descriptor = !member_.one_process() && !offer.ticket.from_library;
+  if (!failure && by_descriptor) offer.failure = attempt(member_.rank(), [&] { shared = memory->share(); });
   const std::vector<Offer> offers = member_.gather(call, offer);
   raise_first(offers);
-  const auto descriptors =
-      member_.one_process() ? std::vector<Descriptor>() : member_.swap_descriptors(shared);
+  check_one_source(offers);
+  const auto descriptors = by_descriptor ? member_.swap_descriptors(shared) : std::vector<Descriptor>();
 
   auto region = std::make_shared<Region>();
   region->bytes = call.count;
@@ -117,8 +131,9 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
         region->peers.push_back(nullptr);
         continue;
       }
-      const bool near = member_.shares_process(static_cast<int>(peer));
-      region->memory.push_back(provider_->attach({offers[peer].ticket, near ? nullptr : &descriptors[peer]}));
+      const bool near = !by_descriptor || member_.shares_process(static_cast<int>(peer));
+      region->memory.push_back(provider_->attach(
+          {offers[peer].ticket, static_cast<int>(peer), near ? nullptr : &descriptors[peer]}));
       region->peers.push_back(region->memory.back()->bytes().data() + offers[peer].offset);
       receipt.addresses.at(peer) = address_of(region->peers.back());
     }

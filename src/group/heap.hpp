@@ -46,7 +46,8 @@ struct Location {
 class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
  public:
   /// `transport` is null on one host, and otherwise must outlive the heap's part in the group.
-  SymmetricHeap(Member& member, backend::Device& device, Stream stream, Transport* transport = nullptr);
+  SymmetricHeap(Member& member, backend::Device& device, std::unique_ptr<Provider> provider, Stream stream,
+                Transport* transport = nullptr);
 
   Transport* transport() const { return transport_; }
 

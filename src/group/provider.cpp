@@ -3,7 +3,9 @@
 #include <map>
 #include <mutex>
 
+#include "base/arithmetic.hpp"
 #include "base/process.hpp"
+#include "group/shmem/provider.hpp"
 #include "peerloom/error.hpp"
 
 namespace peerloom::group {
@@ -84,7 +86,7 @@ class Native final : public Provider {
     return Directory::of_process().add(std::move(memory), bytes, device_);
   }
 
-  Found find(const void* address) override {
+  Found find(void* address, std::size_t /*bytes*/) override {
     const auto at = reinterpret_cast<std::uintptr_t>(address);
     const Directory::Listing listing = Directory::of_process().find(at);
     return listing.device == &device_ ? Found{listing.memory, listing.end - at} : Found();
@@ -109,9 +111,18 @@ class Native final : public Provider {
 
 }  // namespace
 
-std::unique_ptr<Provider> make_provider(Heap heap, backend::Device& device, bool for_threads) {
-  if (heap != Heap::native) throw Unavailable("this build has only the native heap");
+Provider::Ticket Provider::ticket_for(const backend::Memory& memory) const {
+  return {.address = address_of(memory.bytes().data()), .bytes = memory.bytes().size()};
+}
+
+std::unique_ptr<Provider> make_native_provider(backend::Device& device, bool for_threads) {
   return std::make_unique<Native>(device, for_threads);
+}
+
+std::unique_ptr<Provider> make_provider(Member& member, backend::Device& device) {
+  auto native = make_native_provider(device, member.size() > 1 && member.one_process());
+  if (member.settings().heap == Heap::native) return native;
+  return shmem::make_provider(member, device, std::move(native));
 }
 
 }  // namespace peerloom::group

@@ -4,9 +4,11 @@
 #include <memory>
 
 #include "backend/device.hpp"
-#include "peerloom/options.hpp"
+#include "group/call.hpp"
 
 namespace peerloom::group {
+
+class Member;
 
 /// A source of memory that can be made symmetric.
 class Provider : public backend::Resource {
@@ -15,12 +17,16 @@ class Provider : public backend::Resource {
   struct Ticket {
     std::uint64_t address = 0;
     std::uint64_t bytes = 0;
+    /// Whether a SHMEM library maps it, so that no descriptor is needed, and where it is in that heap.
+    bool from_library = false;
+    std::uint64_t place = 0;
   };
 
   /// The same ticket, as a peer holds it.
   struct Claim {
     Ticket ticket;
-    /// From `Memory::share`, unless the owner is in this process.
+    int peer = 0;
+    /// From `Memory::share`, unless the owner is in this process or the memory is a library's.
     const Descriptor* descriptor = nullptr;
   };
 
@@ -32,13 +38,20 @@ class Provider : public backend::Resource {
 
   /// On this rank alone. Throws `OutOfMemory`.
   virtual std::shared_ptr<backend::Memory> allocate(std::size_t bytes) = 0;
-  /// The allocation of this process that holds `address`, if any.
-  virtual Found find(const void* address) = 0;
+  /// Collective, as part of `call`, and throws the same on all ranks. Null if each is to `allocate`.
+  virtual std::shared_ptr<backend::Memory> allocate_together(const Call& /*call*/) { return nullptr; }
+  /// The allocation of this process that holds `address`, if any. `bytes` stands for the size of one whose
+  /// own is unknown.
+  virtual Found find(void* address, std::size_t bytes) = 0;
+  virtual Ticket ticket_for(const backend::Memory& memory) const;
   /// Makes a peer's allocation addressable by this rank's device.
   virtual std::shared_ptr<backend::Memory> attach(const Claim& claim) = 0;
 };
 
 /// `for_threads` promises that no other process will map what it allocates.
-std::unique_ptr<Provider> make_provider(Heap heap, backend::Device& device, bool for_threads = false);
+std::unique_ptr<Provider> make_native_provider(backend::Device& device, bool for_threads = false);
+
+/// Collective. For the heap that the member's settings name, which must be the same on all ranks.
+std::unique_ptr<Provider> make_provider(Member& member, backend::Device& device);
 
 }  // namespace peerloom::group

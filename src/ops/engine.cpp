@@ -49,8 +49,11 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
   member_.set_crowded(limits.crowded);
   ranks_per_device_ = limits.ranks_per_device;
 
+  // Before the transport: a SHMEM library may come with a UCX of its own, and a process can load only one.
+  std::unique_ptr<group::Provider> provider = group::make_provider(member_, device_);
   if (member_.spans_hosts()) transport_ = group::Transport::open(member_, group::space_of(device_));
-  heap_ = std::make_shared<group::SymmetricHeap>(member_, device_, stream(), transport_.get());
+  heap_ = std::make_shared<group::SymmetricHeap>(member_, device_, std::move(provider), stream(),
+                                                 transport_.get());
   backend::Accelerator* accelerator = device_.accelerator();
   executor_ = accelerator != nullptr ? execute::make_device_executor(member_, *heap_, *accelerator, stream())
                                      : execute::make_cpu_executor(member_, *heap_);

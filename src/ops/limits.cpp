@@ -20,6 +20,7 @@ constexpr int blocks_across_hosts = 8;
 
 struct Profile {
   Backend backend;
+  Heap heap;
   std::uint64_t machine;
   std::uint64_t process;
   backend::Device::Identity device;
@@ -54,6 +55,7 @@ Profile profile_of(const Settings& settings, backend::Device& device, bool crowd
                                                ? accelerator->concurrency()
                                                : backend::Concurrency{.threads = false, .queues = max_ranks};
   Profile profile{.backend = settings.backend,
+                  .heap = settings.heap,
                   .machine = machine_token(),
                   .process = process_token(),
                   .device = device.identity(),
@@ -77,6 +79,11 @@ void check_placement(group::Member& member, const std::vector<Profile>& all) {
       member.fail_and_raise({group::Failure::Kind::mismatch,
                              fmt::format("ranks disagree on the backend: rank 0 has {}, but rank {} has {}",
                                          name_of(all.front().backend), rank, name_of(all[rank].backend))});
+    }
+    if (all[rank].heap != all.front().heap) {
+      member.fail_and_raise({group::Failure::Kind::mismatch,
+                             fmt::format("ranks disagree on the heap: rank 0 has {}, but rank {} has {}",
+                                         name_of(all.front().heap), rank, name_of(all[rank].heap))});
     }
     if (all[rank].gpu != all.front().gpu) {
       member.fail_and_raise(

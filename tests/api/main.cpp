@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/pes.hpp"
+
 namespace {
 
 /// The suite must behave the same inside a batch job, and whatever settings its user has exported.
@@ -33,7 +35,7 @@ void forget_launchers_and_settings() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  forget_launchers_and_settings();
+  if (!peerloom::test::runs_as_pe()) forget_launchers_and_settings();
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }

@@ -28,6 +28,12 @@ class Info(unittest.TestCase):
         self.assertEqual(result.returncode, 0)
         self.assertRegex(result.stdout, r"cuda +unavailable: \w")
 
+    def test_it_says_why_a_heap_is_unavailable(self) -> None:
+        shown = call("info", CUDA_VISIBLE_DEVICES="").stdout
+        self.assertRegex(shown, r"native +for every backend")
+        self.assertRegex(shown, r"nvshmem +unavailable: \w")
+        self.assertRegex(shown, r"ishmem +unavailable: .*peerloom/ishmem.hpp")
+
     def test_it_shows_the_settings_in_force(self) -> None:
         shown = call("info", PEERLOOM_TIMEOUT="12.5").stdout
         self.assertRegex(shown, r"PEERLOOM_TIMEOUT +'12.5'")

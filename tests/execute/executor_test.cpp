@@ -41,7 +41,8 @@ class Executors : public testing::TestWithParam<Backend> {
   static void run_rank(group::Member& member, const plan::Plan& plan) {
     backend::Device& device = backend::open(GetParam(), 0);
     const auto queue = device.create_queue();
-    const auto heap = std::make_shared<group::SymmetricHeap>(member, device, queue->stream());
+    const auto heap = std::make_shared<group::SymmetricHeap>(
+        member, device, group::make_provider(member, device), queue->stream());
     const auto executor = device.accelerator() != nullptr
                               ? make_device_executor(member, *heap, *device.accelerator(), queue->stream())
                               : make_cpu_executor(member, *heap);

@@ -27,8 +27,8 @@ void run_pair(bool always_rma, const Body& body) {
   const auto run_rank = [&](int rank) {
     Member member(id, {.rank = rank, .size = 2}, settings);
     const auto transport = Transport::open(member, Space::host, always_rma);
-    const auto heap =
-        std::make_shared<SymmetricHeap>(member, backend::cpu::host(), Stream(), transport.get());
+    const auto heap = std::make_shared<SymmetricHeap>(
+        member, backend::cpu::host(), make_provider(member, backend::cpu::host()), Stream(), transport.get());
     body(member, *transport, *heap->allocate_private(words * 8));
   };
   const std::jthread other([&] { EXPECT_NO_THROW(run_rank(1)); });

@@ -40,6 +40,7 @@ class Package(unittest.TestCase):
         headers = "".join(path.read_text() for path in self.prefix.glob("include/peerloom/*.hpp"))
         public = re.findall(r"(?:class|struct) PEERLOOM_API (\w+)", headers)
         public += re.findall(r"^PEERLOOM_API .*?(\w+)\(", headers, re.MULTILINE)
+        public.append("detail::offer_ishmem")  # What peerloom/ishmem.hpp calls.
         # A public name, or one of its own members: not one of a nested class, such as Group::State.
         member = r"(::[^:(]+|::\w+\[abi:\w+\])?"
         allowed = re.compile(rf"([a-z ]+ for )?peerloom::({'|'.join(public)}){member}(\(|$)")

@@ -14,6 +14,7 @@
 
 #include "base/text.hpp"
 #include "support/board.hpp"
+#include "support/pes.hpp"
 #include "support/rank_process.hpp"
 
 namespace peerloom::test {
@@ -130,19 +131,35 @@ std::vector<std::string> remove_folder(const Board& board) {
   return names;
 }
 
+void prepare(const Job& job, Board& board) {
+  board.id = job.id ? *job.id : Id::create();
+  make_folder(board);
+}
+
+std::vector<std::string> run_as_pe(const Job& job, const Body& body) {
+  if (job.size != pe_count()) return {};
+  const SharedBoard board(share_board_among_pes([&](Board& fresh) { prepare(job, fresh); }));
+  // Backwards, so that nothing can take a rank for a PE's number.
+  const int number = job.size - 1 - own_pe();
+  run_rank(job, body, *board, number);
+  board->ended.at(number) = true;
+  EXPECT_TRUE(eventually([&] { return all_ended(job, *board); }, job_limit)) << "the job hangs";
+  return own_pe() == 0 ? remove_folder(*board) : std::vector<std::string>();
+}
+
 }  // namespace
 
 bool is_rank_process() { return own_assignment().has_value(); }
 
 std::vector<std::string> run_job(const Job& job, const Body& body) {
+  if (runs_as_pe()) return run_as_pe(job, body);
   const int job_number = next_job_number();
   if (const std::optional<Assignment> assignment = own_assignment()) {
     if (assignment->job == job_number) run_assignment(job, body, *assignment);
     return {};
   }
   const SharedBoard board;
-  board->id = job.id ? *job.id : Id::create();
-  make_folder(*board);
+  prepare(job, *board);
   if (job.ranks_per_process == 0) {
     run_as_threads(job, body, *board);
   } else {
