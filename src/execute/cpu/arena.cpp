@@ -1,10 +1,19 @@
 #include "execute/cpu/arena.hpp"
 
+#include "group/transport/wire.hpp"
+
 namespace peerloom::execute::cpu {
 namespace {
 
 /// What a packet counts for. A chunk's last one may be part empty.
 constexpr std::size_t usable_payload = Packet::capacity * 2 / 3;
+
+/// A message costs the network more than a miss of the cache does. But ranks that share a core share its
+/// cache.
+std::size_t staged_piece(const group::Member& member) {
+  if (!member.spans_hosts()) return 64 << 10;
+  return (member.crowded() ? 1 : 4) * group::Wire::longest_fragment;
+}
 
 }  // namespace
 
@@ -23,13 +32,12 @@ std::size_t Arena::Size::bytes() const {
   return max_ranks * sizeof(Header) + flags * sizeof(Flag) + packets * sizeof(Packet) + scratch_bytes;
 }
 
-Arena::Arena(group::SymmetricHeap& heap, const Size& size)
+Arena::Arena(const group::Member& member, group::SymmetricHeap& heap, const Size& size)
     : size_(size),
       transport_(heap.transport()),
       room_{.scratch_bytes = size.scratch_bytes,
             .packet_bytes = size.packets * usable_payload,
-            // A message costs the network more than a miss of the cache does.
-            .staged_piece = std::size_t{transport_ != nullptr ? 252U : 64U} << 10},
+            .staged_piece = staged_piece(member)},
       region_(heap.allocate_private(2 * size.bytes())) {
   for (std::size_t rank = 0; rank < region_->peers.size(); ++rank) {
     for (std::size_t side = 0; side < 2; ++side) {

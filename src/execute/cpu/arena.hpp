@@ -80,7 +80,7 @@ class Arena {
   };
 
   /// Collective.
-  Arena(group::SymmetricHeap& heap, const Size& size);
+  Arena(const group::Member& member, group::SymmetricHeap& heap, const Size& size);
 
   const Size& size() const { return size_; }
   const Room& room() const { return room_; }

@@ -24,7 +24,8 @@ class CpuExecutor final : public Executor {
   CpuExecutor(group::Member& member, group::SymmetricHeap& heap)
       : member_(member), heap_(heap), channels_(member, heap) {
     const std::size_t staging_bytes = member.settings().staging_bytes.value_or(0);
-    arenas_.emplace_back(heap, Arena::Size{.scratch_bytes = round_down(staging_bytes / 2, piece_unit)});
+    arenas_.emplace_back(member, heap,
+                         Arena::Size{.scratch_bytes = round_down(staging_bytes / 2, piece_unit)});
   }
 
   std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) override {
@@ -104,8 +105,9 @@ class CpuExecutor final : public Executor {
     const auto grown = [&](std::size_t Arena::Size::*part) {
       return need.*part > last.*part ? 2 * need.*part : last.*part;
     };
-    return arenas_.emplace_back(heap_, Arena::Size{grown(&Arena::Size::flags), grown(&Arena::Size::packets),
-                                                   grown(&Arena::Size::scratch_bytes)});
+    return arenas_.emplace_back(member_, heap_,
+                                Arena::Size{grown(&Arena::Size::flags), grown(&Arena::Size::packets),
+                                            grown(&Arena::Size::scratch_bytes)});
   }
 
   group::Member& member_;

@@ -16,8 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// With its headers it fits UCX's segment for TCP, which is then handed over with no copy of its own.
-constexpr std::size_t longest_fragment = 63 << 10;
 /// A shorter put is quicker as one message with its signal than as RMA, a flush and then the signal.
 constexpr std::size_t shortest_rma = 8 << 10;
 
@@ -184,8 +182,8 @@ bool Courier::send(int to, Header header, Wire::Bytes data, bool cuda) {
 bool Courier::send_long(int to, const Header& header, Wire::Bytes data, bool from_host) {
   auto* address = static_cast<std::byte*>(header.address);
   // Equal fragments, so that the last is not a sliver.
-  const std::size_t fragment =
-      round_up(divide_up(data.size(), divide_up(data.size() + 1, longest_fragment)), 64);
+  const std::size_t fragment = round_up(
+      divide_up(data.size(), std::max<std::size_t>(divide_up(data.size(), Wire::longest_fragment), 1)), 64);
   Wire::Bytes ready;
   while (true) {
     if (ready.empty() && !data.empty()) ready = from_host || direct_ ? data : landing_->read(data);

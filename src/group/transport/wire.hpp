@@ -18,6 +18,10 @@ class Wire {
  public:
   using Bytes = std::span<const std::byte>;
 
+  /// A message with no more data than this is handed over with no copy of UCX's own, over TCP. Shorter ones
+  /// cost more system calls, and longer ones were slower under BBR.
+  static constexpr std::size_t longest_fragment = 126 << 10;
+
   struct Setup {
     int ranks = 0;
     /// Use the loopback interface alone.

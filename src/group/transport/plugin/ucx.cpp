@@ -68,6 +68,8 @@ std::shared_ptr<ucp_context> make_context(const Wire::Setup& setup, bool with_tc
   if (with_tcp) {
     // Where packets vanish, a connect that blocks takes minutes, whatever the group's timeout.
     prefer(read, "TCP_CONN_NB", "y");
+    constexpr std::size_t headers = 2 << 10;
+    prefer(read, "TCP_RX_SEG_SIZE", std::to_string(Wire::longest_fragment + headers).c_str());
   }
 
   ucp_params_t wanted{};
