@@ -1,4 +1,4 @@
-# The MPI program is not built here: cpu_all_reduce.py compiles it with each installation's own mpicc.
+# The MPI program is not built here: mpi.py compiles it with each installation's own mpicc.
 
 add_executable(first_collective first_collective.cpp)
 target_link_libraries(first_collective PRIVATE peerloom::peerloom peerloom_warnings)
@@ -9,6 +9,9 @@ target_link_libraries(kernel_cache PRIVATE peerloom::peerloom peerloom_warnings)
 add_executable(device_signal device_signal.cpp)
 target_link_libraries(device_signal PRIVATE peerloom::peerloom peerloom_warnings)
 target_compile_definitions(device_signal PRIVATE PEERLOOM_KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/device_signal.cu")
+
+add_executable(cuda_host_cost cuda_host_cost.cpp)
+target_link_libraries(cuda_host_cost PRIVATE peerloom_layers)
 
 add_executable(verify_speed verify.cpp)
 target_link_libraries(verify_speed PRIVATE peerloom_algorithms)

@@ -10,13 +10,32 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 BUILT = Path(__file__).resolve().parent.parent / "build" / "bin"
 LAUNCH_LIMIT_S = 300
 
 Report = dict[str, Any]
 """One launch's JSON, in the form that `peerloom bench --json` prints."""
+
+Curve = dict[int, float]
+"""Microseconds by bytes."""
+
+NOISE = 1.05
+"""How much longer a call may take and still count as no slower."""
+
+
+class Case(NamedTuple):
+    collective: str
+    type: str
+    buffers: str
+
+    def options(self) -> list[str]:
+        """For `peerloom bench`."""
+        return [self.collective, "-d", self.type, "--buffers", self.buffers]
+
+    def __str__(self) -> str:
+        return ", ".join(self)
 
 
 def fail(message: str, code: int = 1) -> NoReturn:
@@ -87,6 +106,9 @@ class Contender:
         by_size = zip(*(report["rows"] for report in self.reports), strict=True)
         return [statistics.median(row["time_us"] for row in rows) for rows in by_size]
 
+    def curve(self) -> Curve:
+        return dict(zip((row["bytes"] for row in self.reports[0]["rows"]), self.times_us(), strict=True))
+
 
 def take_turns(contenders: Sequence[Contender], launches: int) -> None:
     """One launch can be far off, and a busy minute should weigh on all contenders alike."""
@@ -102,13 +124,25 @@ def format_bytes(size: int) -> str:
     return f"{size} B"
 
 
+def print_curves(title: str, curves: Mapping[str, Curve]) -> None:
+    sizes = sorted({size for curve in curves.values() for size in curve})
+    width = max(len(name) for name in curves)
+    print(f"\n{title}; microseconds")
+    print(" " * width + "".join(f"{format_bytes(size):>10}" for size in sizes))
+    for name, curve in curves.items():
+        print(name.ljust(width) + "".join(f"{curve[size]:10.2f}" if size in curve else " " * 10 for size in sizes))
+
+
 def print_times(title: str, contenders: Sequence[Contender]) -> None:
-    sizes = [format_bytes(row["bytes"]) for row in contenders[0].reports[0]["rows"]]
-    width = max(len(contender.name) for contender in contenders)
-    print(f"\n{title}; microseconds, median of {len(contenders[0].reports)} launches")
-    print(" " * width + "".join(f"{size:>11}" for size in sizes))
-    for contender in contenders:
-        print(contender.name.ljust(width) + "".join(f"{time:11.2f}" for time in contender.times_us()))
+    curves = {contender.name: contender.curve() for contender in contenders}
+    print_curves(f"{title}, median of {len(contenders[0].reports)} launches", curves)
+
+
+def speed_ups(ours: Curve, peers: Sequence[Curve]) -> list[float]:
+    """At each size that a peer has, how many times as fast as the fastest of them."""
+    return [
+        min(times) / own for size, own in ours.items() if (times := [peer[size] for peer in peers if size in peer])
+    ]
 
 
 @dataclass
@@ -117,6 +151,16 @@ class Target:
     figure: str
     goal: str
     met: bool
+
+
+def no_slower(what: str, ratios: Sequence[float]) -> Target:
+    least = min(ratios)
+    return Target(f"{what}, at the worst size", f"{least:.2f}x", f">= {1 / NOISE:.2f}x", least * NOISE >= 1)
+
+
+def at_least(what: str, ratios: Sequence[float], goal: float) -> Target:
+    mean = statistics.geometric_mean(ratios)
+    return Target(f"{what}, geometric mean", f"{mean:.2f}x", f">= {goal:.2f}x", mean >= goal)
 
 
 def conclude(targets: Sequence[Target]) -> int:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cluster import SUBNET, Cluster, why_no_cluster
 from comparison import Contender, Target, conclude, fail, make_parser, print_times, program, take_turns
-from cpu_all_reduce import Mpi, build, installations, keep_to_two_cores
+from mpi import Mpi, build, installations, keep_to_two_cores
 
 ALLOWANCE = 1.15
 """How much longer than Open MPI's a call between two ranks may take."""
@@ -33,7 +33,7 @@ def their_contender(cluster: Cluster, mpi: Mpi, layout: Sequence[int], sizes: Se
     if sum(layout) > 2:
         settings["mpi_yield_when_idle"] = "1"
     options = [word for setting in settings.items() for word in ("--mca", *setting)]
-    return Contender(mpi.name, [*cluster.mpirun(mpi.launcher, layout), *options, mpi.benchmark, *sizes])
+    return Contender(mpi.name, [*cluster.mpirun(mpi.launcher, layout), *options, mpi.benchmark, "all_reduce", *sizes])
 
 
 def compare(

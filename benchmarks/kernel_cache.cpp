@@ -1,9 +1,8 @@
 // One measurement of the kernel cache, in a new process. kernel_cache.py runs it, and sets the cache's
 // folder.
 //
-//   kernel_cache build BACKEND [TARGET]     seconds for the first Bundle::build and for a later one, and its
-//   origin kernel_cache call BACKEND RANKS BYTES   seconds for a group of threads to start, and for its first
-//   all-reduce
+//   kernel_cache build BACKEND [TARGET]     seconds for a first Bundle::build and a later one; its origin
+//   kernel_cache call BACKEND RANKS BYTES   seconds for threads to start, and for their first all-reduce
 
 #include <chrono>
 #include <cstdio>

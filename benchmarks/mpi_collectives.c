@@ -1,5 +1,5 @@
-// Times MPI_Allreduce (float32, sum) just as `peerloom bench` times its own on the CPU, and prints the same
-// JSON rows. Each argument is BYTES:CALLS.
+// Times an MPI collective on float32 just as `peerloom bench` times its own on the CPU, and prints the same
+// JSON rows. The arguments are the collective, as Peerloom spells it, and then BYTES:CALLS for each size.
 
 #define _GNU_SOURCE
 #include <mpi.h>
@@ -19,7 +19,11 @@ typedef struct {
   _Alignas(128) atomic_ulong arrivals;
 } Line;
 
+typedef enum { all_reduce, all_gather, reduce_scatter, all_to_all, collectives } Collective;
+static const char* const names[] = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all"};
+
 typedef struct {
+  Collective collective;
   int rank;
   int size;
   Line* lines;  // one for each rank, or null where ranks outnumber cores or span hosts
@@ -84,6 +88,30 @@ static float value_of(int rank, size_t index, int round) {
                  20);
 }
 
+/// `count` is that of the longer buffer.
+static void run(const Job* job, const float* input, float* output, int count) {
+  const int block = count / job->size;
+  switch (job->collective) {
+    case all_gather: MPI_Allgather(input, block, MPI_FLOAT, output, block, MPI_FLOAT, MPI_COMM_WORLD); break;
+    case reduce_scatter:
+      MPI_Reduce_scatter_block(input, output, block, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      break;
+    case all_to_all: MPI_Alltoall(input, block, MPI_FLOAT, output, block, MPI_FLOAT, MPI_COMM_WORLD); break;
+    default: MPI_Allreduce(input, output, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+  }
+}
+
+static float expected(const Job* job, size_t count, size_t index, int round) {
+  const size_t block = count / (size_t)job->size;
+  const size_t own = (size_t)job->rank * block;
+  if (job->collective == all_gather) return value_of((int)(index / block), index % block, round);
+  if (job->collective == all_to_all) return value_of((int)(index / block), own + index % block, round);
+  float sum = 0;
+  for (int rank = 0; rank < job->size; ++rank)
+    sum += value_of(rank, job->collective == reduce_scatter ? own + index : index, round);
+  return sum;
+}
+
 /// Makes `calls` timed calls on the data of `round`, and returns how many elements the last one got wrong.
 static long time_calls(Job* job, size_t count, int round, int calls, double* times_us) {
   static float pattern[period];
@@ -93,21 +121,19 @@ static long time_calls(Job* job, size_t count, int round, int calls, double* tim
   if (input == NULL || output == NULL) MPI_Abort(MPI_COMM_WORLD, 1);
   for (size_t i = 0; i < period; ++i) pattern[i] = value_of(job->rank, i, round);
   memset(output, 0xff, padded);
+  const size_t given = job->collective == all_gather ? count / (size_t)job->size : count;
+  const size_t taken = job->collective == reduce_scatter ? count / (size_t)job->size : count;
   for (int call = 0; call < calls; ++call) {
-    for (size_t at = 0; at < count; at += period) {
-      memcpy(input + at, pattern, (count - at < period ? count - at : period) * sizeof(float));
+    for (size_t at = 0; at < given; at += period) {
+      memcpy(input + at, pattern, (given - at < period ? given - at : period) * sizeof(float));
     }
     line_up(job);
     const int64_t start = now_ns();
-    MPI_Allreduce(input, output, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    run(job, input, output, (int)count);
     times_us[call] = (double)(now_ns() - start) / 1e3;
   }
   long wrong = 0;
-  for (size_t i = 0; i < count; ++i) {
-    float sum = 0;
-    for (int rank = 0; rank < job->size; ++rank) sum += value_of(rank, i, round);
-    wrong += output[i] != sum;
-  }
+  for (size_t i = 0; i < taken; ++i) wrong += output[i] != expected(job, count, i, round);
   free(input);
   free(output);
   return wrong;
@@ -136,6 +162,12 @@ int main(int argc, char** argv) {
   Job job = {0};
   MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &job.size);
+  while (job.collective < collectives && (argc < 2 || strcmp(argv[1], names[job.collective]) != 0))
+    ++job.collective;
+  if (job.collective == collectives) {
+    fputs("usage: mpi_collectives all_reduce|all_gather|reduce_scatter|all_to_all BYTES:CALLS...\n", stderr);
+    MPI_Abort(MPI_COMM_WORLD, 2);
+  }
   MPI_Win window;
   Line* lines = on_one_host(&job) ? share_lines(&job, &window) : NULL;
   int pinned = pin(job.rank, job.size);
@@ -144,14 +176,14 @@ int main(int argc, char** argv) {
 
   if (job.rank == 0)
     printf("{\"ranks\": %d, \"pinned\": %s, \"rows\": [", job.size, pinned ? "true" : "false");
-  for (int i = 1; i < argc; ++i) {
+  for (int i = 2; i < argc; ++i) {
     size_t bytes = 0;
     int calls = 0;
     if (sscanf(argv[i], "%zu:%d", &bytes, &calls) != 2 || calls < 1) {
       fprintf(stderr, "'%s' is not BYTES:CALLS\n", argv[i]);
       MPI_Abort(MPI_COMM_WORLD, 2);
     }
-    if (job.rank == 0 && i > 1) printf(", ");
+    if (job.rank == 0 && i > 2) printf(", ");
     print_row(&job, bytes, calls);
   }
   if (job.rank == 0) printf("]}\n");
