@@ -150,6 +150,10 @@ class Accelerator : public Device {
   void launch(Kernel kernel, const Grid& grid, const void* argument, Stream stream) {
     launch(kernel, grid, std::span(&argument, 1), stream);
   }
+  /// The same for one that begins with `follow_previous_kernel`, and so may start while that one is ending.
+  virtual void launch_early(Kernel kernel, const Grid& grid, const void* argument, Stream stream) {
+    launch(kernel, grid, argument, stream);
+  }
 
   /// For a caller who is going to wait: a stream that continues `stream`, and whose launches the calling
   /// thread may run itself before they return. It serves until the caller has synchronised it.

@@ -6,6 +6,7 @@
 #include <cuda.h>
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cstring>
 
 namespace peerloom::backend::cuda {
@@ -45,6 +46,16 @@ TEST(DriverAbi, StructuresAreTheToolkits) {
   std::memcpy(&real_access, &access, sizeof real_access);
   EXPECT_EQ(real_access.location.id, 5);
   EXPECT_EQ(real_access.flags, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+
+  const LaunchAttribute early{launch_programmatic_serialization, {1}};
+  const auto how =
+      std::bit_cast<CUlaunchConfig>(LaunchConfiguration{{1, 2, 3}, {4, 5, 6}, 7, nullptr, &early, 1});
+  EXPECT_EQ(how.gridDimZ * 100 + how.blockDimZ * 10 + how.sharedMemBytes, 367U);
+  EXPECT_EQ(static_cast<const void*>(how.attrs), &early);
+  EXPECT_EQ(how.numAttrs, 1U);
+  const auto real_early = std::bit_cast<CUlaunchAttribute>(early);
+  EXPECT_EQ(real_early.id, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_EQ(real_early.value.programmaticStreamSerializationAllowed, 1);
 }
 
 }  // namespace

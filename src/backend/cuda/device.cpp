@@ -112,6 +112,13 @@ int attribute(int device, int which) {
   return value;
 }
 
+/// Graphs can hold such launches from CUDA 12.3 on.
+bool can_start_early(int device) {
+  int version = 0;
+  driver().version(&version);
+  return version >= 12030 && attribute(device, attribute_major) >= 9;
+}
+
 class Gpu final : public Accelerator {
  public:
   Gpu(int index, int device)
@@ -197,6 +204,18 @@ class Gpu final : public Accelerator {
     driver().launch(kernel.native, blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z,
                     static_cast<unsigned>(shared_bytes), stream.native, arguments.data(), nullptr);
   }
+  void launch_early(Kernel kernel, const Grid& grid, const void* argument, Stream stream) override {
+    const Scope scope(context_);
+    const auto& [blocks, threads, shared_bytes] = grid;
+    const LaunchAttribute early{launch_programmatic_serialization, {1}};
+    const LaunchConfiguration how{.blocks = {blocks.x, blocks.y, blocks.z},
+                                  .threads = {threads.x, threads.y, threads.z},
+                                  .shared_bytes = static_cast<unsigned>(shared_bytes),
+                                  .stream = stream.native,
+                                  .attributes = &early,
+                                  .attribute_count = starts_early_ ? 1U : 0U};
+    driver().launch_with(&how, kernel.native, &argument, nullptr);
+  }
 
   std::uint64_t capture_id(Stream stream) override {
     const Scope scope(context_);
@@ -220,6 +239,7 @@ class Gpu final : public Accelerator {
 
   int index_;
   int device_;
+  bool starts_early_ = can_start_early(device_);
   Handle context_;
   Allocator allocator_;
 };

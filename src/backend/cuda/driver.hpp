@@ -29,6 +29,7 @@ inline constexpr int function_most_dynamic_shared_bytes = 8;
 inline constexpr int pointer_memory_type = 2;
 inline constexpr int handle_posix_descriptor = 1;
 inline constexpr int capture_relaxed = 2;
+inline constexpr int launch_programmatic_serialization = 6;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_no_timing = 2;
 inline constexpr unsigned host_portable_and_mapped = 3;
@@ -49,6 +50,20 @@ struct AllocationProperties {
 struct Access {
   Location location;
   int read_and_write = 3;
+};
+
+struct LaunchAttribute {
+  int id = 0;
+  alignas(8) std::array<int, 16> value{};
+};
+
+struct LaunchConfiguration {
+  std::array<int, 3> blocks;
+  std::array<int, 3> threads;
+  unsigned shared_bytes;
+  Handle stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
 };
 
 /// Throws `OutOfMemory` or `Error` unless `result` is success.
@@ -85,6 +100,7 @@ struct Driver {
   Library library;
 
   Entry<unsigned> init{library, "cuInit"};
+  Entry<int*> version{library, "cuDriverGetVersion"};
   Entry<Result, const char**> error_string{library, "cuGetErrorString"};
   Entry<int*> device_count{library, "cuDeviceGetCount"};
   Entry<int*, int> device_get{library, "cuDeviceGet"};
@@ -132,6 +148,8 @@ struct Driver {
   Entry<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
         const void* const*, void**>
       launch{library, "cuLaunchKernel"};
+  Entry<const LaunchConfiguration*, Handle, const void* const*, void**> launch_with{library,
+                                                                                    "cuLaunchKernelEx"};
 
   Entry<int*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Entry<Handle, int*, std::uint64_t*, Handle*, const Handle**, Size*> capture_info{

@@ -40,7 +40,7 @@ backend::Kernel Station::load(const std::string& source, const char* kernel_name
 
 void Station::launch(backend::Kernel kernel, backend::Grid grid, const void* parameter, Stream stream) const {
   if (lone_thread) grid.threads = 1;
-  accelerator.launch(kernel, grid, parameter, stream);
+  accelerator.launch_early(kernel, grid, parameter, stream);
 }
 
 void Station::check() {

@@ -18,6 +18,7 @@ struct Station {
   detail::Identity identity() const;
   /// Collective, as part of `call`. No rank returns before all have the kernel, or all throw.
   backend::Kernel load(const std::string& source, const char* kernel_name, const group::Call& call);
+  /// The kernel must begin with `follow_previous_kernel`.
   void launch(backend::Kernel kernel, backend::Grid grid, const void* parameter, Stream stream) const;
   void check();
 

@@ -13,6 +13,7 @@ class Call {
   /// The number lives in device memory, so a replayed graph gets a new one. It is never 0, which new
   /// memory holds, and it alternates between odd and even across the wrap.
   PEERLOOM_INLINE explicit Call(const Launch& launch) : launch_(launch) {
+    follow_previous_kernel();
     const u64 word = load_relaxed(counter(block_index()));
     const u32 next = static_cast<u32>(word) + 1;
     number_ = next == 0 ? 2 : next;
@@ -112,6 +113,8 @@ class Call {
 
   /// Every thread calls this last.
   PEERLOOM_INLINE void finish() {
+    // No sooner: the next kernel could take the room that a peer on this GPU needs to end this call.
+    admit_next_kernel();
     join();
     // A later launch may have more blocks than this one, so their counters are kept up too.
     const u64 word = number_ | (given_up_ ? arena::given_up : 0);

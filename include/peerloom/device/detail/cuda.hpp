@@ -77,6 +77,16 @@ PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
   return time;
 }
 
+// A kernel that calls the first before it touches memory may be started while the one before it in its stream
+// is ending. With the second, a block lets the next kernel be started so.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+PEERLOOM_INLINE void follow_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+PEERLOOM_INLINE void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+#else
+PEERLOOM_INLINE void follow_previous_kernel() {}
+PEERLOOM_INLINE void admit_next_kernel() {}
+#endif
+
 PEERLOOM_INLINE void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
 PEERLOOM_INLINE u64 load_relaxed(const u64* at) {
@@ -138,7 +148,7 @@ PEERLOOM_INLINE void store_relaxed(Vector* at, Vector value) {
                : "memory");
 }
 
-/// An ordinary access to data that is used once.
+/// An ordinary access. Hints that the data is used once make long messages slower.
 template <class Unit>
 PEERLOOM_INLINE Unit load(const char* at) {
   __builtin_assume(__isGlobal(at));
@@ -148,10 +158,7 @@ PEERLOOM_INLINE Unit load(const char* at) {
 template <>
 PEERLOOM_INLINE Vector load<Vector>(const char* at) {
   Vector value;
-  asm volatile("ld.global.L1::no_allocate.v2.u64 {%0, %1}, [%2];"
-               : "=l"(value.low), "=l"(value.high)
-               : "l"(at)
-               : "memory");
+  asm volatile("ld.global.v2.u64 {%0, %1}, [%2];" : "=l"(value.low), "=l"(value.high) : "l"(at) : "memory");
   return value;
 }
 

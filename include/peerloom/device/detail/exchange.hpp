@@ -214,6 +214,7 @@ PEERLOOM_INLINE bool move_messages(const Exchange& exchange, Cursor* cursors) {
 }
 
 PEERLOOM_KERNEL(most_threads) void run_exchange(PEERLOOM_PARAMETER Exchange exchange) {
+  follow_previous_kernel();
   if (exchange.heads == 0) {
     for (u32 i = thread_index(); i < exchange.count; i += thread_count())
       Cursor::stash(exchange)[exchange.first + i] = exchange.messages[i];

@@ -125,6 +125,9 @@ PEERLOOM_INLINE T* block_storage() {
   return reinterpret_cast<T*>(storage.bytes);
 }
 
+PEERLOOM_INLINE void follow_previous_kernel() {}
+PEERLOOM_INLINE void admit_next_kernel() {}
+
 PEERLOOM_INLINE void fence() {
   PEERLOOM_ON_DEVICE(__spirv_MemoryBarrier(spirv::system, spirv::acquire_release));
 }

@@ -28,6 +28,7 @@ PEERLOOM_INLINE void transfer_far(const Transfer& transfer) {
 
 /// A launch that signals has one block.
 PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
+  follow_previous_kernel();
   // What follows a wait that gave up must not pass its data on as good.
   u64* given_up = arena_word(transfer.self, arena::fault_claim);
   if (block_any(load_relaxed(given_up) != 0)) return;
