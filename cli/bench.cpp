@@ -1,23 +1,23 @@
 #include <fmt/format.h>
-#include <sys/wait.h>
-#include <unistd.h>
 #include <CLI/CLI.hpp>
 
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "api/internals.hpp"
-#include "backend/device.hpp"
 #include "bench_json.hpp"
 #include "bench_options.hpp"
 #include "commands.hpp"
-#include "launcher.hpp"
+#include "ops/tuning/file.hpp"
 #include "peerloom/group.hpp"
+#include "plan/file/disk.hpp"
+#include "ranks.hpp"
 #include "tune/meter.hpp"
+#include "tune/page.hpp"
+#include "tune/survey.hpp"
 
 namespace peerloom::cli {
 namespace {
@@ -39,53 +39,31 @@ int run_rank(Group& group, const BenchOptions& options) {
     rows.push_back(meter.measure(bytes));
     if (prints_table) print_now(tune::format_row(rows.back(), conditions));
   }
-  if (group.rank() != 0) return exit_success;
-  if (options.json) print_now(format_json(conditions, rows));
-  int exit_code = exit_success;
+  if (group.rank() == 0 && options.json) print_now(format_json(conditions, rows));
+  std::vector<std::string> faults;
   for (const tune::Row& row : rows) {
-    if (row.faults.total() == 0) continue;
-    fmt::print(stderr, "peerloom: {}\n", tune::describe_faults(row));
-    exit_code = exit_failure;
+    if (row.faults.total() != 0) faults.push_back(tune::describe_faults(row));
   }
-  return exit_code;
-}
-
-/// Throws if the backend is unavailable. A driver starts threads, which a launcher must not have, so a child
-/// asks first.
-void require_from_child(Backend backend) {
-  if (backend == Backend::cpu) return;
-  const pid_t child = ::fork();
-  if (child == 0) {
-    try {
-      backend::device_count(backend);
-      ::_exit(exit_success);
-    } catch (const Error&) {
-      ::_exit(exit_failure);
-    }
-  }
-  int status = 0;
-  if (child > 0 && ::waitpid(child, &status, 0) == child && status != 0) backend::device_count(backend);
+  std::vector<tune::Series> series;
+  if (options.report) series.push_back(tune::survey(meter, rows, faults));
+  if (group.rank() != 0) return exit_success;
+  for (const std::string& fault : faults) fmt::print(stderr, "peerloom: {}\n", fault);
+  if (options.report)
+    plan::write_file(*options.report,
+                     tune::format_page({"peerloom bench", "As run", "Fastest"}, series, faults));
+  return faults.empty() ? exit_success : exit_failure;
 }
 
 int run_bench(const BenchOptions& options) {
-  if (!options.ranks) {
-    Group world = Group::from_environment({.backend = options.backend});
-    const int exit_code = run_rank(world, options);
-    world.close();
-    return exit_code;
+  // Finds once, before any rank starts, what each would.
+  if (options.ranks) {
+    if (options.report) check_writable(*options.report);
+    if (const std::string file = resolve({.backend = options.backend}).tuning; !file.empty())
+      ops::TuningFile::parse(ops::TuningFile::read(file), file);
   }
-  if (options.threads) {
-    int exit_code = exit_success;
-    const auto body = [&](Group& group) {
-      if (run_rank(group, options) != exit_success) exit_code = exit_failure;
-    };
-    run_threads(*options.ranks, body, {.backend = options.backend});
-    return exit_code;
-  }
-  require_from_child(options.backend);
-  std::vector<std::string> command = options.rank_arguments();
-  command.insert(command.begin(), std::filesystem::read_symlink("/proc/self/exe"));
-  return launch(*options.ranks, command);
+  return run_on_ranks(
+      options, {.backend = options.backend}, [&](Group& group) { return run_rank(group, options); },
+      [&] { return options.rank_arguments(); });
 }
 
 }  // namespace
@@ -121,6 +99,8 @@ void add_bench(CLI::App& app, int& exit_code) {
   add("--algorithm", "NAME", typed->algorithm, "One that 'peerloom info' lists [chosen by size and buffers]");
   add("--plan", "FILE", typed->plan,
       "A plan of Peerloom or of MSCCL++, which gives the collective, -n and --root");
+  add("--report", "FILE", typed->report,
+      "Time the other algorithms too, and write a page of HTML with all curves");
   bench->add_flag("--json", typed->json, "Print JSON instead of a table");
   bench->footer("Example: peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric");
   bench->callback([typed, &exit_code] { exit_code = run_bench(interpret(*typed)); });

@@ -3,9 +3,35 @@
 #include <nlohmann/json.hpp>
 
 namespace peerloom::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& report) {
+  // A device's name comes from firmware and a plan's from a file, so they need not be UTF-8.
+  return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json row_of(const tune::Workload& workload, const tune::Contest& contest) {
+  Json candidates = Json::array();
+  for (const auto& [recipe, time_us] : contest.timings)
+    candidates.push_back({{"name", recipe.label()}, {"time_us", time_us}});
+  return {{"collective", name_of(workload.collective)},
+          {"type", name_of(workload.type)},
+          {"buffers", name_of(workload.buffers)},
+          {"bytes", contest.bytes},
+          {"default", contest.incumbent.recipe.label()},
+          {"default_us", contest.incumbent.time_us},
+          {"tuned", contest.winner.recipe.label()},
+          {"tuned_us", contest.winner.time_us},
+          {"replaced", contest.replaced},
+          {"margin", contest.margin},
+          {"candidates", std::move(candidates)}};
+}
+
+}  // namespace
 
 std::string format_json(const tune::Conditions& conditions, std::span<const tune::Row> rows) {
-  using Json = nlohmann::ordered_json;
   const tune::Workload& workload = conditions.workload;
   Json report{{"version", PEERLOOM_VERSION},
               {"collective", workload.collective_name()},
@@ -34,10 +60,28 @@ std::string format_json(const tune::Conditions& conditions, std::span<const tune
                               {"busbw_gbs", tune::bus_bandwidth(row, conditions)},
                               {"wrong", wrong ? Json(*wrong) : Json()},
                               {"algorithm", row.algorithm},
+                              {"tuned", row.tuned != nullptr ? Json(row.tuned->label()) : Json()},
                               {"calls", row.calls}});
   }
-  // A device's name comes from firmware and a plan's from a file, so they need not be UTF-8.
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return dump(report);
+}
+
+std::string format_json(const tune::Outcome& outcome) {
+  Json report{{"version", PEERLOOM_VERSION},
+              {"ending", name_of(outcome.ending)},
+              {"seconds", outcome.seconds},
+              {"dropped", outcome.dropped}};
+  Json rows = Json::array();
+  for (const auto& [conditions, contests] : outcome.series) {
+    report.update({{"ranks", conditions.ranks},
+                   {"backend", name_of(conditions.backend)},
+                   {"device", conditions.device},
+                   {"hosts", conditions.workload.hosts},
+                   {"in_place", conditions.workload.in_place}});
+    for (const tune::Contest& contest : contests) rows.push_back(row_of(conditions.workload, contest));
+  }
+  report["rows"] = std::move(rows);
+  return dump(report);
 }
 
 }  // namespace peerloom::cli

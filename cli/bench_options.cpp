@@ -199,7 +199,7 @@ tune::Workload interpret_workload(const BenchArguments& arguments) {
   if (arguments.in_place && arguments.out_of_place)
     throw InvalidArgument("give either --in-place or --out-of-place, not both");
   tune::Workload workload{.in_place = arguments.in_place};
-  if (arguments.type) workload.type = parse_with(type_aliases, "-d", *arguments.type);
+  if (arguments.type) workload.type = parse_type(*arguments.type);
   if (arguments.op) {
     workload.scaled = std::ranges::any_of(
         scaled_sum_names, [&](std::string_view name) { return same_name(name, *arguments.op); });
@@ -222,8 +222,11 @@ tune::Workload interpret_workload(const BenchArguments& arguments) {
 
 }  // namespace
 
+DataType parse_type(const std::string& name) { return parse_with(type_aliases, "-d", name); }
+
 BenchOptions interpret(const BenchArguments& arguments) {
-  BenchOptions options{.workload = interpret_workload(arguments), .json = arguments.json};
+  BenchOptions options{
+      .workload = interpret_workload(arguments), .json = arguments.json, .report = arguments.report};
   Options group;
   if (arguments.backend) group.backend = parse<Backend>("--backend", *arguments.backend);
   // This also finds a bad setting in the environment once, before each rank would.
@@ -262,6 +265,7 @@ std::vector<std::string> BenchOptions::rank_arguments() const {
   add("--buffers", name_of(workload.buffers));
   if (!workload.algorithm.empty()) add("--algorithm", workload.algorithm);
   words.emplace_back(workload.in_place ? "--in-place" : "--out-of-place");
+  if (report) words.push_back("--report=" + *report);
   if (json) words.emplace_back("--json");
   return words;
 }

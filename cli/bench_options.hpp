@@ -12,7 +12,7 @@ namespace peerloom::cli {
 /// The arguments of `peerloom bench`, as they were typed.
 struct BenchArguments {
   std::optional<std::string> collective, ranks, ranks_as, backend, min_bytes, max_bytes, factor, type, op,
-      buffers, algorithm, root, plan;
+      buffers, algorithm, root, plan, report;
   bool in_place = false;
   bool out_of_place = false;
   bool json = false;
@@ -31,12 +31,16 @@ struct BenchOptions {
   bool json = false;
   /// Where the workload's plan came from.
   std::string plan_file{};
+  std::optional<std::string> report{};
 
   /// The sizes to measure, from the smallest up. There is at least one.
   std::vector<std::size_t> sizes() const;
   /// The arguments that make a launched rank do its part in this run.
   std::vector<std::string> rank_arguments() const;
 };
+
+/// A value of -d.
+DataType parse_type(const std::string& name);
 
 /// Throws an `InvalidArgument` that says what would be right, or an `Error` with the findings of an unsound
 /// plan.

@@ -60,6 +60,7 @@ int run_command(int argc, char** argv) {
   add_info(app, exit_code);
   add_run(app, exit_code);
   add_bench(app, exit_code);
+  add_tune(app, exit_code);
   add_plan(app, exit_code);
   add_verify(app, exit_code);
   add_show(app, exit_code);

@@ -16,7 +16,7 @@ PARTS = ("include", "src", "cli", "examples", "tests", "benchmarks")
 # The public classes whose bodies are in src/api. The other public headers hold value types.
 API_HEADERS = {
     f"include/peerloom/{name}.hpp"
-    for name in ("bundle", "device", "group", "peerloom", "plan", "program", "symmetric")
+    for name in ("autotune", "bundle", "device", "group", "peerloom", "plan", "program", "symmetric")
 }
 CLI_MAY_USE = (
     "cli/",
@@ -27,6 +27,7 @@ CLI_MAY_USE = (
     "src/plan/limits.hpp",
     "src/plan/collective.hpp",
     "src/group/environment.hpp",
+    "src/ops/tuning/file.hpp",
     "src/tune/",
     "src/group/hosts/",
     "src/group/shmem/api.hpp",

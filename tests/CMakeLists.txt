@@ -69,7 +69,8 @@ if(TARGET sycl_tests)
   target_link_libraries(sycl_tests PRIVATE peerloom_sycl_runtime $<TARGET_NAME_IF_EXISTS:peerloom_level_zero>)
 endif()
 target_compile_definitions(plan_tests PRIVATE PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_property(SOURCE kernel/saved_test.cpp api/bundle_test.cpp api/device_api_test.cpp PROPERTY
+set_property(SOURCE kernel/saved_test.cpp tune/file_test.cpp
+             api/bundle_test.cpp api/device_api_test.cpp PROPERTY
              COMPILE_DEFINITIONS PEERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 find_path(PEERLOOM_PMIX_HEADERS pmix.h PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include)

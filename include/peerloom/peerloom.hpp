@@ -1,5 +1,6 @@
 #pragma once
 
+#include "peerloom/autotune.hpp"
 #include "peerloom/bundle.hpp"
 #include "peerloom/device.hpp"
 #include "peerloom/error.hpp"

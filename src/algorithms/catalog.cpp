@@ -32,16 +32,24 @@ plan::Program write(plan::Program (*program)(Rooted), const Layout& layout) {
 }
 plan::Program write(plan::Program (*program)(const Layout&), const Layout& layout) { return program(layout); }
 
+plan::LoweringOptions varied(plan::LoweringOptions options, const Variation& variation) {
+  if (variation.protocol && variation.protocol != options.protocol)
+    options = {.protocol = *variation.protocol};
+  options.workers = variation.workers;
+  return options;
+}
+
 template <auto make_program, const plan::LoweringOptions& options>
-plan::Plan build(const Layout& layout) {
+plan::Plan build(const Layout& layout, const Variation& variation) {
   plan::Program program = write(make_program, layout);
   program.set_hosts(layout.hosts);
-  return plan::lower(program, options);
+  return plan::lower(program, varied(options, variation));
 }
 
 template <auto make_program>
-plan::Plan build_without_far_credits(const Layout& layout) {
-  return pipeline_without_far_credits(make_program(layout));
+plan::Plan build_without_far_credits(const Layout& layout, const Variation& variation) {
+  if (variation.protocol == Protocol::packets) return build<make_program, packets>(layout, variation);
+  return pipeline_without_far_credits(make_program(layout), variation.workers);
 }
 
 constexpr auto all = std::to_array<Algorithm>({
@@ -209,10 +217,10 @@ constexpr auto all = std::to_array<Algorithm>({
 
 }  // namespace
 
-plan::Plan Algorithm::build_on(const std::vector<int>& hosts, int root) const {
+plan::Plan Algorithm::build_on(const std::vector<int>& hosts, int root, const Variation& variation) const {
   Layout layout{static_cast<int>(hosts.size()), root, hosts};
   if (std::ranges::count(hosts, 0) == layout.ranks) layout.hosts.clear();
-  plan::Plan result = lower(layout);
+  plan::Plan result = lower(layout, variation);
   // One program may be several algorithms.
   result.name = name;
   return result;

@@ -81,11 +81,11 @@ std::vector<Chunk> exchange_and_sum(Program& program, Chunk first, Chunk second)
           program.reduce_at(second.rank, {first_there, second})};
 }
 
-plan::Plan pipeline_without_far_credits(const Program& program) {
+plan::Plan pipeline_without_far_credits(const Program& program, int workers) {
   constexpr int deepest = 8;
-  plan::Plan plan = lower(program, {.pipelined = true});
+  plan::Plan plan = lower(program, {.pipelined = true, .workers = workers});
   while (plan.depth < deepest && has_far_credits(plan)) {
-    plan = lower(program, {.pipelined = true, .depth = plan.depth + 1});
+    plan = lower(program, {.pipelined = true, .workers = workers, .depth = plan.depth + 1});
   }
   return plan;
 }

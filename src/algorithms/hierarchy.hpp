@@ -40,7 +40,7 @@ std::vector<plan::Chunk> exchange_and_sum(plan::Program& program, plan::Chunk fi
 
 /// A credit to another host is a message of its own. Where hosts differ in size, a deeper pipeline does
 /// without.
-plan::Plan pipeline_without_far_credits(const plan::Program& program);
+plan::Plan pipeline_without_far_credits(const plan::Program& program, int workers);
 
 // Small messages go up and down a tree of hosts. It is wide, since a hop costs as much as several messages
 // that are sent back to back.

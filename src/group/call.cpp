@@ -10,6 +10,10 @@ namespace {
 
 /// For two calls that differ in nothing else.
 std::string describe_algorithm(const Call& call, const Call& other) {
+  if (call.algorithm >= first_tuned_algorithm) {
+    return fmt::format(" by tuned plan {}, chosen by whether its buffers are symmetric and in place",
+                       call.algorithm - first_tuned_algorithm + 1);
+  }
   if (const auto added = AddedAlgorithm::of(call.algorithm)) {
     return fmt::format(
         " by the algorithm that was added as number {}{}", added->position + 1,
@@ -37,7 +41,7 @@ std::string describe_collective(const Call& call) {
 }  // namespace
 
 std::optional<AddedAlgorithm> AddedAlgorithm::of(std::uint16_t number) {
-  if (number < algorithms::catalog().size()) return std::nullopt;
+  if (number < algorithms::catalog().size() || number >= first_tuned_algorithm) return std::nullopt;
   const std::size_t past = number - algorithms::catalog().size();
   return AddedAlgorithm{past / 2, past % 2 != 0};
 }

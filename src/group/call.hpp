@@ -45,13 +45,16 @@ struct Call {
   Reduce op = Reduce::sum;
   /// Or the peer of a message.
   std::uint16_t root = 0;
-  /// A position in `algorithms::catalog()`, or past it an `AddedAlgorithm`.
+  /// A position in `algorithms::catalog()`, past it an `AddedAlgorithm`, and past those a tuned plan.
   std::uint16_t algorithm = 0;
 
   Words words() const { return std::bit_cast<Words>(*this); }
   static Call from(Words words) { return std::bit_cast<Call>(words); }
   bool operator==(const Call&) const = default;
 };
+
+/// The numbers from this on are of the plans that tuning has made, in that order.
+inline constexpr std::uint16_t first_tuned_algorithm = 0x4000;
 
 /// How a call names an algorithm that the user has added.
 struct AddedAlgorithm {

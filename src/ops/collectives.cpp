@@ -38,7 +38,8 @@ Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap
       executor_(executor),
       on_device_(member.settings().backend != Backend::cpu),
       selection_(backend::is_gpu(heap.device()), member.size(), member.crowded(), member.spans_hosts()),
-      repertoire_(member, executor) {}
+      repertoire_(member, executor),
+      tuned_plans_(member, executor) {}
 
 /// An empty buffer may be anywhere, since nothing of it is touched.
 bool Collectives::locate(plan::Exposure needed, const Buffers& buffers, execute::Work& work) const {
@@ -55,6 +56,10 @@ bool Collectives::locate(plan::Exposure needed, const Buffers& buffers, execute:
 }
 
 bool Collectives::adopt(std::uint16_t algorithm, const Buffers& buffers, execute::Work& work) const {
+  if (const TunedPlans::Tuned* tuned = tuned_plans_.find(algorithm)) {
+    work.call.algorithm = algorithm;
+    return tuned->proof->serves(buffers.in_place) && locate(tuned->proof->needs, buffers, work);
+  }
   auto which = group::AddedAlgorithm::of(algorithm);
   if (!which) {
     const algorithms::Algorithm& built_in = algorithms::catalog()[algorithm];
@@ -85,7 +90,30 @@ void Collectives::refuse_algorithm(std::uint16_t algorithm, const Buffers& buffe
                                                             : "both the input and the output"));
 }
 
+inline bool Collectives::choose_default(const Buffers& buffers, execute::Work& work) const {
+  const Selection::Choice choice = selection_.choose(work.call.collective, work.block_bytes);
+  if (choice.symmetric != choice.plain && adopt(choice.symmetric, buffers, work)) return true;
+  work.call.algorithm = choice.plain;
+  return false;
+}
+
+/// Buffers count as symmetric just where they do for the default, so ranks that agree untuned look up one
+/// entry.
+void Collectives::choose_tuned(bool symmetric, const Buffers& buffers, execute::Work& work) const {
+  const std::uint16_t untuned = work.call.algorithm;
+  const std::uint16_t number = tuning_.find(work.call, symmetric, work.block_bytes);
+  if (number == untuned) return;
+  // Not every plan of the user's can pre-multiply.
+  if (work.call.kind == Call::Kind::scaled && tuned_plans_.find(number)->recipe.plan) return;
+  work.input_at = work.output_at = {};
+  if (!adopt(number, buffers, work)) adopt(untuned, buffers, work);
+}
+
 inline void Collectives::choose(const Request& request, const Buffers& buffers, execute::Work& work) const {
+  if (request.candidate) {
+    if (adopt(*request.candidate, buffers, work)) return;
+    refuse(name_of(request.collective), "the candidate cannot take these buffers");
+  }
   // A lone rank's plan need not reduce, and then nothing would apply the factor.
   const bool users_choice = !(request.scale && member_.size() == 1);
   if (!request.algorithm.empty() || request.custom) {
@@ -103,9 +131,8 @@ inline void Collectives::choose(const Request& request, const Buffers& buffers, 
       return;
     }
   }
-  const Selection::Choice choice = selection_.choose(request.collective, work.block_bytes);
-  if (choice.symmetric == choice.plain || !adopt(choice.symmetric, buffers, work))
-    work.call.algorithm = choice.plain;
+  const bool symmetric = choose_default(buffers, work);
+  if (!tuning_.empty() && users_choice) choose_tuned(symmetric, buffers, work);
 }
 
 inline execute::Work Collectives::resolve(const Request& request) const {
@@ -132,8 +159,29 @@ inline execute::Work Collectives::resolve(const Request& request) const {
   return work;
 }
 
+std::string_view Collectives::algorithm_name(std::uint16_t algorithm) const {
+  const TunedPlans::Tuned* tuned = tuned_plans_.find(algorithm);
+  return tuned != nullptr ? tuned->recipe.algorithm : repertoire_.name(algorithm);
+}
+
 std::string_view Collectives::algorithm_for(const Request& request) const {
-  return repertoire_.name(resolve(request).call.algorithm);
+  return algorithm_name(resolve(request).call.algorithm);
+}
+
+const TunedPlans::Tuned* Collectives::tuned_for(const Request& request) const {
+  return tuned_plans_.find(resolve(request).call.algorithm);
+}
+
+Collectives::Default Collectives::default_for(const Request& request) const {
+  execute::Work work = resolve(request);
+  const Shape shape = Shape::of(request.collective, member_.rank(), member_.size(), work.call.root);
+  const bool symmetric = choose_default(check_request(request, shape), work);
+  return {work.call.algorithm, symmetric};
+}
+
+const TuningTable& Collectives::follow(const TuningFile& file, const Hardware& hardware) {
+  tuning_ = TuningTable(file, hardware, member_, selection_, tuned_plans_);
+  return tuning_;
 }
 
 std::unique_ptr<execute::Routine> Collectives::prepare(const Call& call) {
@@ -156,8 +204,9 @@ std::unique_ptr<execute::Routine> Collectives::prepare(const Call& call) {
     return executor_.prepare(execute::UnevenPlans{staged, never}, call);
   }
   log(member_.settings().log, LogLevel::debug, member_.rank(),
-      fmt::format("preparing {} for {}", quote(repertoire_.name(call.algorithm)), describe(call)));
-  const plan::Plan plan = repertoire_.plan_for(call);
+      fmt::format("preparing {} for {}", quote(algorithm_name(call.algorithm)), describe(call)));
+  const TunedPlans::Tuned* tuned = tuned_plans_.find(call.algorithm);
+  const plan::Plan plan = tuned != nullptr ? TunedPlans::plan_of(*tuned) : repertoire_.plan_for(call);
   if (execute::needs_answers(plan)) heap_.transport()->serve_after_leaving();
   return executor_.prepare(plan, call);
 }
@@ -172,6 +221,8 @@ inline execute::Routine& Collectives::routine_for(const Call& call) {
   }
   return *latest_;
 }
+
+void Collectives::warm(const Request& request) { routine_for(resolve(request).call); }
 
 void Collectives::check_reach(const execute::Work& work, bool has_input, bool has_output) {
   if (has_input && !work.input_at) executor_.check_reach("input", work.input, work.stream);

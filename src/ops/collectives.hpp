@@ -7,6 +7,7 @@
 #include "ops/repertoire.hpp"
 #include "ops/request.hpp"
 #include "ops/selection.hpp"
+#include "ops/tuning/table.hpp"
 #include "plan/collective.hpp"
 
 namespace peerloom::ops {
@@ -23,11 +24,33 @@ class Collectives {
 
   Repertoire& repertoire() { return repertoire_; }
 
+  // Tuning
+
+  /// What serves a call for which nothing is named, preferred or tuned.
+  struct Default {
+    std::uint16_t algorithm = 0;
+    /// The call's buffers are symmetric, and at its size that matters.
+    bool symmetric = false;
+  };
+  Default default_for(const Request& request) const;
+  /// Null unless a tuned plan serves the call.
+  const TunedPlans::Tuned* tuned_for(const Request& request) const;
+  /// Collective. Does what the call does only when it is cold.
+  void warm(const Request& request);
+
+  TunedPlans& tuned_plans() { return tuned_plans_; }
+  /// Collective. Later calls follow the file's entries for this hardware.
+  const TuningTable& follow(const TuningFile& file, const Hardware& hardware);
+
  private:
   execute::Work resolve(const Request& request) const;
   void choose(const Request& request, const Buffers& buffers, execute::Work& work) const;
+  /// Returns `Default::symmetric`.
+  bool choose_default(const Buffers& buffers, execute::Work& work) const;
+  void choose_tuned(bool symmetric, const Buffers& buffers, execute::Work& work) const;
   /// Makes it the call's algorithm, unless it cannot serve these buffers or this root.
   bool adopt(std::uint16_t algorithm, const Buffers& buffers, execute::Work& work) const;
+  std::string_view algorithm_name(std::uint16_t algorithm) const;
   bool locate(plan::Exposure needed, const Buffers& buffers, execute::Work& work) const;
   [[noreturn]] void refuse_algorithm(std::uint16_t algorithm, const Buffers& buffers,
                                      const group::Call& call) const;
@@ -42,6 +65,8 @@ class Collectives {
   bool on_device_;
   Selection selection_;
   Repertoire repertoire_;
+  TunedPlans tuned_plans_;
+  TuningTable tuning_;
   /// By all of a call but its count.
   std::unordered_map<std::uint64_t, std::unique_ptr<execute::Routine>> routines_;
   std::uint64_t latest_key_ = 0;

@@ -13,6 +13,7 @@
 #include "ops/collectives.hpp"
 #include "ops/limits.hpp"
 #include "ops/one_sided.hpp"
+#include "ops/tuning/agreement.hpp"
 #include "ops/turn.hpp"
 #include "ops/two_sided.hpp"
 
@@ -33,9 +34,29 @@ backend::Device& open_device(group::Member& member) {
   return *device;  // NOLINT(clang-analyzer-core.uninitialized.UndefReturn): `agree` has thrown if it is null
 }
 
+/// A file may well serve several machines and subgroups, so what is for others is a warning only if all is.
+void note_unused(const TuningFile& file, const Hardware& hardware, std::size_t reordering,
+                 const Settings& settings, bool subgroup) {
+  const auto is_foreign = [&](const TuningEntry& entry) { return entry.key.hardware != hardware; };
+  const std::vector<TuningEntry>& entries = file.entries();
+  if (const auto foreign = std::ranges::count_if(entries, is_foreign); foreign != 0) {
+    log(settings.log, foreign == std::ssize(entries) && !subgroup ? LogLevel::warning : LogLevel::info, 0,
+        fmt::format("{} of the tuning file's {} entries are ignored: they are for other hardware, such as "
+                    "{}, and this group has {}",
+                    foreign, entries.size(),
+                    std::ranges::find_if(entries, is_foreign)->key.hardware.describe(), hardware.describe()));
+  }
+  if (reordering == 0) return;
+  log(settings.log, LogLevel::warning, 0,
+      fmt::format("{} of the tuning file's entries are ignored where they would change a result's bits; "
+                  "PEERLOOM_REDUCTION_ORDER=any allows that",
+                  reordering));
+}
+
 }  // namespace
 
-Engine::Engine(const Id& id, const group::Position& position, Settings settings)
+Engine::Engine(const Id& id, const group::Position& position, Settings settings,
+               std::shared_ptr<const TuningFile> tuning)
     : settings_(std::move(settings)),
       member_(id, position, settings_),
       device_(open_device(member_)),
@@ -60,6 +81,8 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
   collectives_ = std::make_unique<Collectives>(member_, *heap_, *executor_);
   one_sided_ = std::make_unique<OneSided>(member_, *heap_, *executor_);
   two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);
+  tuning_ = std::move(tuning);
+  start_tuning(position.parent != nullptr);
   heap_->attach([this] {
     // Asked from destructors. A device that has an error runs nothing more.
     try {
@@ -79,6 +102,21 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings)
                     name_of(settings_.backend), device_.index(), device_.name(),
                     format_bytes(limits.staging_bytes)));
   }
+}
+
+void Engine::start_tuning(bool subgroup) {
+  if (!subgroup) {
+    AgreedTuning agreed = agree_on_tuning(member_);
+    tuning_ = std::move(agreed.file);
+    settings_.reduction_order = agreed.order;
+  }
+  if (!tuning_) return;
+  const Hardware hardware = agree_on_hardware(member_, device_, ranks_per_device_);
+  std::size_t reordering = 0;
+  member_.agree({.kind = Call::Kind::start}, group::attempt(rank(), [&] {
+                  reordering = collectives_->follow(*tuning_, hardware).reordering();
+                }));
+  if (rank() == 0) note_unused(*tuning_, hardware, reordering, settings_, subgroup);
 }
 
 Engine::~Engine() {
@@ -106,7 +144,7 @@ void Engine::finish() noexcept {
 
 std::unique_ptr<Engine> Engine::split(int color, int key) {
   const auto subgroup = group::Invitation::split(member_, color, key);
-  return subgroup ? std::make_unique<Engine>(subgroup->id, subgroup->position, settings_) : nullptr;
+  return subgroup ? std::make_unique<Engine>(subgroup->id, subgroup->position, settings_, tuning_) : nullptr;
 }
 
 std::shared_ptr<const group::Region> Engine::allocate(std::size_t bytes) {
@@ -144,6 +182,14 @@ void Engine::set_default(Collective collective, std::string_view algorithm, std:
                          std::size_t most_bytes) {
   const Turn turn(member_, busy_);
   collectives_->repertoire().prefer(collective, algorithm, least_bytes, most_bytes);
+}
+
+void Engine::add_tuning(std::span<const TuningEntry> entries) {
+  const Turn turn(member_, busy_);
+  auto file = std::make_shared<TuningFile>(tuning_ ? *tuning_ : TuningFile());
+  for (const TuningEntry& entry : entries) file->add(entry);
+  collectives_->follow(*file, agree_on_hardware(member_, device_, ranks_per_device_));
+  tuning_ = std::move(file);
 }
 
 void Engine::run(const Request& request) {

@@ -26,13 +26,16 @@ namespace peerloom::ops {
 
 class Collectives;
 class OneSided;
+class TuningFile;
 class TwoSided;
+struct TuningEntry;
 
 /// Everything that one rank has in one group. Its functions mean what `Group`'s do.
 class Engine {
  public:
-  /// Collective.
-  Engine(const Id& id, const group::Position& position, Settings settings);
+  /// Collective. A subgroup follows the `tuning` of its parent, and reads no file.
+  Engine(const Id& id, const group::Position& position, Settings settings,
+         std::shared_ptr<const TuningFile> tuning = {});
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
@@ -64,6 +67,9 @@ class Engine {
   void add_algorithm(const plan::LoadedPlan& plan);
   void set_default(Collective collective, std::string_view algorithm, std::size_t least_bytes,
                    std::size_t most_bytes);
+  /// Collective. Adds to the tuning that this group and its later subgroups follow.
+  void add_tuning(std::span<const TuningEntry> entries);
+  Collectives& collectives() { return *collectives_; }
   void run(const Request& request);
   void run(const UnevenRequest& request);
   /// The name of the algorithm that `run` would use.
@@ -84,6 +90,8 @@ class Engine {
   void skip_to_call(std::uint32_t number);
 
  private:
+  void start_tuning(bool subgroup);
+
   Settings settings_;
   group::Member member_;
   backend::Device& device_;
@@ -94,6 +102,7 @@ class Engine {
   std::shared_ptr<group::SymmetricHeap> heap_;
   std::unique_ptr<execute::Executor> executor_;
   std::unique_ptr<Collectives> collectives_;
+  std::shared_ptr<const TuningFile> tuning_;
   std::unique_ptr<OneSided> one_sided_;
   std::unique_ptr<TwoSided> two_sided_;
   std::atomic<bool> busy_ = false;

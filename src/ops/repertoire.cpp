@@ -40,19 +40,6 @@ std::optional<int> in_place_at(const plan::Plan& plan, int rank) {
   return shift / plan.split;
 }
 
-/// Each rank chooses by its own buffers, and all must choose alike. So where peers touch a buffer that only
-/// the root has, the others go by the one that they have.
-plan::Exposure needs_of(const plan::Plan& plan) {
-  plan::Exposure needs;
-  for (int rank = 0; rank < plan.ranks(); ++rank) {
-    const plan::Exposure exposed = plan::exposure(plan, rank);
-    needs = {needs.input || exposed.input, needs.output || exposed.output};
-  }
-  const bool roots_own =
-      plan::has_root(plan) && (only_root_has_input(plan.collective) ? needs.input : needs.output);
-  return roots_own ? plan::Exposure{true, true} : needs;
-}
-
 bool hides_its_mode(const plan::Plan& plan) {
   if (plan.modes == Modes::both) return false;
   if (!plan.custom) return plan::has_root(plan);
@@ -80,6 +67,19 @@ void expect_alike(group::Member& member, Call::Kind kind, const Key& key, std::s
 }
 
 }  // namespace
+
+/// Each rank chooses by its own buffers, and all must choose alike. So where peers touch a buffer that only
+/// the root has, the others go by the one that they have.
+plan::Exposure needs_of(const plan::Plan& plan) {
+  plan::Exposure needs;
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    const plan::Exposure exposed = plan::exposure(plan, rank);
+    needs = {needs.input || exposed.input, needs.output || exposed.output};
+  }
+  const bool roots_own =
+      plan::has_root(plan) && (only_root_has_input(plan.collective) ? needs.input : needs.output);
+  return roots_own ? plan::Exposure{true, true} : needs;
+}
 
 Shape shape_of(const plan::Plan& plan, int rank) {
   if (!plan.custom) return Shape::of(plan.collective, rank, plan.ranks(), plan.root);

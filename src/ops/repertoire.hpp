@@ -17,6 +17,8 @@ namespace peerloom::ops {
 
 /// The buffers that a sound plan takes on one rank.
 Shape shape_of(const plan::Plan& plan, int rank);
+/// Those that must be symmetric on every rank.
+plan::Exposure needs_of(const plan::Plan& plan);
 
 /// The algorithms that a group's calls can name: the built-in ones, and the user's, which hide built-in ones
 /// of the same name. Numbers are those of `group::Call::algorithm`.

@@ -28,6 +28,8 @@ struct Request {
   std::optional<Scale> scale{};
   /// `algorithm` names an added custom collective, and `collective` means nothing.
   bool custom = false;
+  /// The tuner's: a value for `group::Call::algorithm`, which takes the place of `algorithm`.
+  std::optional<std::uint16_t> candidate{};
 };
 
 /// An all-gather or all-to-all with a count per rank.

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "ops/collectives.hpp"
 #include "peerloom/error.hpp"
 #include "tune/workspace.hpp"
 
@@ -57,22 +58,24 @@ ops::Request request_for(const Workload& workload, const Workspace& workspace, s
 }  // namespace
 
 /// The measurement of one size.
-class Meter::Trial {
+class Meter::Trial final : public Probe {
  public:
-  Trial(Meter& meter, std::size_t bytes, const Perform& perform)
+  Trial(Meter& meter, const Workload& workload, std::size_t bytes, Perform perform,
+        std::optional<std::uint16_t> candidate = {})
       : meter_(meter),
         engine_(meter.engine_),
-        perform_(perform),
-        workspace_(workspace_for(engine_, meter.workload_, bytes)) {
-    const Workload& workload = meter.workload_;
+        perform_(std::move(perform)),
+        workspace_(workspace_for(engine_, workload, bytes)) {
     std::byte* const memory = meter.arena_.on_device();
     request_ = request_for(workload, workspace_, memory);
+    request_.candidate = candidate;
     // Without graphs, what is timed is a call that returns when it is done.
     const backend::Accelerator* accelerator = engine_.device().accelerator();
     if (accelerator != nullptr && accelerator->has_graphs()) request_.stream = engine_.stream();
     row_.count = bytes / workload.bytes_per_count(engine_.size());
     row_.bytes = row_.count * workload.bytes_per_count(engine_.size());
     row_.algorithm = engine_.algorithm_for(request_);
+    if (const auto* tuned = engine_.collectives().tuned_for(request_)) row_.tuned = &tuned->recipe;
   }
 
   Row run() {
@@ -83,15 +86,55 @@ class Meter::Trial {
     } else {
       time_calls();
     }
-    for (const Faults& faults : gather(engine_, worst_)) {
-      row_.faults.output += faults.output;
-      row_.faults.input += faults.input;
-      row_.faults.guard += faults.guard;
-    }
+    row_.faults = faults_of_all();
     return row_;
   }
 
+  void warm() override {
+    engine_.member().agree({.kind = group::Call::Kind::meet},
+                           group::attempt(engine_.rank(), [&] { engine_.collectives().warm(request_); }));
+  }
+
+  Faults check() override {
+    checked(Data::moderate, [&] { perform_(request_); });
+    return faults_of_all();
+  }
+
+  double sample(double microseconds) override {
+    if (request_.stream && !graph_) capture_for_samples();
+    const auto take = [&] { return graph_ ? time_replay(*graph_) : time_call(); };
+    // Another probe has had the caches. A turn long enough to fill a sample does not notice.
+    std::vector<float> times(1);
+    const double turn_us = median_of_slowest(engine_, {microseconds_of([&] { times[0] = take(); })});
+    if (turn_us < microseconds) {
+      times.resize(static_cast<std::size_t>(std::clamp(microseconds / turn_us, 1.0, 1000.0)));
+      std::ranges::generate(times, take);
+    }
+    constexpr double tick_us = 0.001;
+    return std::max(median_of_slowest(engine_, std::move(times)) / static_cast<double>(calls_in_turn_),
+                    tick_us);
+  }
+
  private:
+  Faults faults_of_all() {
+    Faults sum;
+    for (const Faults& faults : gather(engine_, worst_)) {
+      sum.output += faults.output;
+      sum.input += faults.input;
+      sum.guard += faults.guard;
+    }
+    return sum;
+  }
+
+  void capture_for_samples() {
+    constexpr double replay_us = 3'000;
+    std::size_t& calls = meter_.calls_in_probes_[row_.bytes];
+    if (calls == 0) calls = calls_per_graph(replay_us);
+    calls_in_turn_ = calls;
+    graph_ = capture(calls);
+    time_replay(*graph_);  // A graph's first replay is slow.
+  }
+
   /// Runs `work` on fresh data and a poisoned output, and checks what it leaves.
   template <class Work>
   void checked(Data data, const Work& work) {
@@ -138,8 +181,7 @@ class Meter::Trial {
 
   /// Enough to hide the cost of a launch, and fewer when calls are long: by their size, or because processes
   /// take turns on one GPU.
-  std::size_t calls_per_graph() {
-    constexpr double replay_us = 50'000;
+  std::size_t calls_per_graph(double replay_us) {
     std::vector<float> times(3);
     for (float& time : times) {
       meter_.line_up_.wait();
@@ -174,7 +216,7 @@ class Meter::Trial {
   }
 
   void time_replays() {
-    const std::size_t calls = calls_per_graph();
+    const std::size_t calls = calls_per_graph(50'000);
     const auto timed = capture(calls);
     // In place, each call of a graph may take the one before's result as its input.
     const auto single = meter_.workload_.in_place ? capture(1) : nullptr;
@@ -192,11 +234,14 @@ class Meter::Trial {
 
   Meter& meter_;
   ops::Engine& engine_;
-  const Perform& perform_;
+  Perform perform_;
   Workspace workspace_;
   ops::Request request_;
   Faults worst_;
   Row row_;
+  /// What `sample` replays.
+  std::unique_ptr<backend::Graph> graph_;
+  std::size_t calls_in_turn_ = 1;
 };
 
 Meter::Meter(ops::Engine& engine, const Workload& workload, std::size_t most_bytes)
@@ -208,6 +253,7 @@ Meter::Meter(ops::Engine& engine, const Workload& workload, std::size_t most_byt
       arena_(engine, workload.buffers,
              std::ranges::max(gather(engine, workspace_for(engine, workload, most_bytes).bytes()))) {
   workload_.hosts = std::ranges::max(engine.member().hosts()) + 1;
+  workload_.any_order |= engine.member().settings().reduction_order == ReductionOrder::any;
   if (workload.plan) engine.add_algorithm(workload.plan->loaded);
 }
 
@@ -226,10 +272,30 @@ Row Meter::measure(std::size_t bytes) {
 }
 
 Row Meter::measure(std::size_t bytes, const Perform& perform) {
+  check_size(bytes);
+  return Trial(*this, workload_, bytes, perform).run();
+}
+
+ops::Request Meter::request(std::size_t bytes) const {
+  check_size(bytes);
+  return request_for(workload_, workspace_for(engine_, workload_, bytes), arena_.on_device());
+}
+
+std::unique_ptr<Probe> Meter::probe(std::size_t bytes, Numbered plan) {
+  check_size(bytes);
+  Workload workload = workload_;
+  workload.plan = nullptr;
+  workload.algorithm = {};
+  workload.any_order = !plan.rank_order;
+  return std::make_unique<Trial>(
+      *this, workload, bytes, [&engine = engine_](const ops::Request& request) { engine.run(request); },
+      plan.algorithm);
+}
+
+void Meter::check_size(std::size_t bytes) const {
   if (bytes > most_bytes_) {
     throw InvalidArgument(fmt::format("cannot measure {} bytes with room for {}", bytes, most_bytes_));
   }
-  return Trial(*this, bytes, perform).run();
 }
 
 }  // namespace peerloom::tune

@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <memory>
 
 #include "ops/request.hpp"
 #include "tune/arena.hpp"
 #include "tune/line_up.hpp"
 #include "tune/pinning.hpp"
+#include "tune/probe.hpp"
 #include "tune/report.hpp"
 #include "tune/workload.hpp"
 
@@ -28,7 +31,14 @@ class Meter {
   Row measure(std::size_t bytes);
   Row measure(std::size_t bytes, const Perform& perform);
 
+  /// The call that `measure` makes.
+  ops::Request request(std::size_t bytes) const;
+  /// The same call by another plan. It must not outlive the meter.
+  std::unique_ptr<Probe> probe(std::size_t bytes, Numbered plan);
+
  private:
+  void check_size(std::size_t bytes) const;
+
   ops::Engine& engine_;
   Workload workload_;
   std::size_t most_bytes_;
@@ -38,6 +48,8 @@ class Meter {
   Arena arena_;
   /// Never used twice, so that what an earlier call left in a peer's scratch is never the right data.
   std::uint64_t seed_ = 0;
+  /// By size. The graphs of all its probes have as many calls, so that a launch weighs the same in each.
+  std::map<std::size_t, std::size_t> calls_in_probes_;
 
   class Trial;
 };

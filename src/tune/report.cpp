@@ -12,6 +12,23 @@ namespace {
 
 constexpr std::string_view columns = "{:>12} {:>12} {:>12} {:>9} {:>9} {:>7}  {}";
 
+std::string describe_choice(const Row& row) {
+  if (row.tuned == nullptr) return plan::printable(row.algorithm);
+  const std::string changes = row.tuned->changes();
+  return fmt::format("{} (tuned{}{})", plan::printable(row.algorithm), changes.empty() ? "" : ": ", changes);
+}
+
+double bus_factor(const Workload& workload, int ranks) {
+  if (const plan::Plan* custom = workload.custom()) {
+    return static_cast<double>(std::ranges::max(workload.plan->report.chunks_sent)) /
+           std::max(plan::input_chunks(*custom), plan::output_chunks(*custom));
+  }
+  if (workload.collective == Collective::broadcast || workload.collective == Collective::reduce) return 1;
+  return (workload.collective == Collective::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
+}
+
+}  // namespace
+
 std::string describe_ranks(const Conditions& conditions) {
   const std::string where = fmt::format("{} ({})", name_of(conditions.backend), conditions.device);
   if (conditions.ranks == 1) return "1 rank on " + where;
@@ -36,17 +53,6 @@ std::string describe_workload(const Workload& workload) {
   return fmt::format("{}, {} buffers, {}", text, name_of(workload.buffers),
                      workload.in_place ? "in place" : "out of place");
 }
-
-double bus_factor(const Workload& workload, int ranks) {
-  if (const plan::Plan* custom = workload.custom()) {
-    return static_cast<double>(std::ranges::max(workload.plan->report.chunks_sent)) /
-           std::max(plan::input_chunks(*custom), plan::output_chunks(*custom));
-  }
-  if (workload.collective == Collective::broadcast || workload.collective == Collective::reduce) return 1;
-  return (workload.collective == Collective::all_reduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
-}
-
-}  // namespace
 
 double algorithm_bandwidth(const Row& row) {
   return row.time_us > 0 ? static_cast<double>(row.bytes) / row.time_us / 1e3 : 0;
@@ -92,7 +98,7 @@ std::string format_row(const Row& row, const Conditions& conditions) {
   const std::optional<std::size_t> wrong = wrong_count(row, conditions);
   return fmt::format(columns, row.bytes, row.count, figure(row.time_us), figure(algorithm_bandwidth(row)),
                      figure(bus_bandwidth(row, conditions)), wrong ? std::to_string(*wrong) : "N/A",
-                     plan::printable(row.algorithm)) +
+                     describe_choice(row)) +
          '\n';
 }
 

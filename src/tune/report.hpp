@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "ops/tuning/recipe.hpp"
 #include "tune/workload.hpp"
 #include "tune/workspace.hpp"
 
@@ -37,6 +38,8 @@ struct Row {
   /// Summed over the ranks, each giving its worst check.
   Faults faults{};
   std::string_view algorithm{};
+  /// Null unless tuning chose the plan. It lives as long as the group.
+  const ops::Recipe* tuned = nullptr;
 };
 
 /// In GB/s: the size over the time.
@@ -47,6 +50,9 @@ double bus_bandwidth(const Row& row, const Conditions& conditions);
 /// All faults, or nothing if none was found where the output could not be checked.
 std::optional<std::size_t> wrong_count(const Row& row, const Conditions& conditions);
 
+/// Each is one line of plain text.
+std::string describe_workload(const Workload& workload);
+std::string describe_ranks(const Conditions& conditions);
 /// How the times were taken, in one sentence.
 std::string_view describe_method(Backend backend);
 /// What went wrong in a row that has faults, in one line.

@@ -64,7 +64,8 @@ std::size_t Workload::bytes_per_count(int ranks) const {
 }
 
 Data Workload::data(Data wanted) const {
-  if (!plan && hosts > 1 && algorithm.empty() && reduces() && is_floating(type)) return Data::exact;
+  if (!plan && (hosts > 1 || any_order) && algorithm.empty() && reduces() && is_floating(type))
+    return Data::exact;
   if (!plan) return data_for(collective, algorithm, type, wanted);
   if (!is_floating(type) || !reduces()) return wanted;
   if (custom() != nullptr) return custom_data(*this, wanted);

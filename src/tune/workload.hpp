@@ -39,6 +39,8 @@ struct Workload {
   std::shared_ptr<const SoundPlan> plan{};
   /// On several, the default algorithms round at each.
   int hosts = 1;
+  /// The plan that runs may reduce in any order, whatever the above say.
+  bool any_order = false;
 
   /// The plan, if its collective is a custom one.
   const plan::Plan* custom() const;

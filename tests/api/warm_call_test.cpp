@@ -10,6 +10,7 @@
 #include "base/names.hpp"
 #include "support/fixture.hpp"
 #include "support/trial.hpp"
+#include "support/tuning.hpp"
 
 namespace {
 
@@ -76,6 +77,17 @@ TEST_P(WarmCall, OfACollectiveAllocatesNothingAtAnyCount) {
         EXPECT_EQ(allocations_of([&] { group.synchronize(); }), 0U) << call;
       }
     }
+  });
+}
+
+TEST_P(WarmCall, ByATunedPlanAllocatesNothing) {
+  run(2, [](Group& group) {
+    force(group, false, {.algorithm = "one_shot", .piece_bytes = 8 << 10});
+    Trial trial(group, mib);
+    EXPECT_TRUE(trial.run({.count = 1}));
+    trial.prepare({.count = 100'003});
+    EXPECT_EQ(allocations_of([&] { trial.call(); }), 0U);
+    EXPECT_TRUE(trial.check());
   });
 }
 

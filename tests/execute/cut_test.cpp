@@ -41,5 +41,16 @@ TEST(Cut, RefusesAPlanThatCannotFit) {
   EXPECT_THROW(cut_message(Footprint(plan), 16, room), InvalidArgument);
 }
 
+TEST(Cut, TakesThePieceThatAPlanAsksFor) {
+  plan::Plan plan{.name = "", .scratch_chunks = 1, .steps = {}};
+  const Room ample{.scratch_bytes = 1 << 20, .staged_piece = 64 << 10};
+  EXPECT_EQ(cut_message(Footprint(plan), 4 << 20, ample).piece, 64U << 10);
+  for (const auto& [wish, piece] :
+       {std::pair(1, 128U), std::pair(256 << 10, 256U << 10), std::pair(1 << 30, 1U << 20)}) {
+    plan.piece_bytes = wish;
+    EXPECT_EQ(cut_message(Footprint(plan), 4 << 20, ample).piece, piece);
+  }
+}
+
 }  // namespace
 }  // namespace peerloom::execute

@@ -85,6 +85,12 @@ int Value::integer(int least, int most) const {
                      clamped ? "out of range" : std::to_string(value), least, most));
 }
 
+std::size_t Value::size() const {
+  expect(Document::Type::integer, "a whole number");
+  if (node().content < 0) refuse(fmt::format("is {}, but must not be negative", node().content));
+  return static_cast<std::size_t>(node().content);
+}
+
 int Value::index(std::size_t count, std::string_view things) const {
   const int value = integer();
   if (value < 0 || static_cast<std::size_t>(value) >= count) {

@@ -76,6 +76,8 @@ class Value {
   bool boolean() const;
   std::string_view string() const;
   int integer(int least = std::numeric_limits<int>::min(), int most = std::numeric_limits<int>::max()) const;
+  /// A whole number from 0 to 2^63 - 1, which anything larger counts as.
+  std::size_t size() const;
   /// An index into `count` things, which `things` names in the plural.
   int index(std::size_t count, std::string_view things) const;
   /// The position of this string among `choices`.

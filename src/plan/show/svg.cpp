@@ -39,14 +39,6 @@ constexpr std::array pens{Pen{"transfer", "#1f6feb", R"(stroke-width="1.4")"},
                           Pen{"packets", "#8250df", R"(stroke-width="1.4")"},
                           Pen{"flag", "#8c959f", R"(stroke-dasharray="3 3")"}};
 
-std::string escape(std::string_view text) {
-  std::string escaped;
-  for (const char c : printable(text)) {
-    escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
-  }
-  return escaped;
-}
-
 std::vector<std::string_view> wrap(std::string_view text, std::size_t width) {
   std::vector<std::string_view> lines;
   while (text.size() > width) {
@@ -194,6 +186,14 @@ class Drawing {
 };
 
 }  // namespace
+
+std::string escape(std::string_view text) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
+  }
+  return escaped;
+}
 
 std::string draw_svg(const Plan& plan, const Report& report) {
   std::size_t size = 0;

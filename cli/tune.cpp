@@ -1,0 +1,221 @@
+#include <fmt/core.h>
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <csignal>
+#include <cstdio>
+#include <ctime>
+#include <filesystem>
+
+#include "api/internals.hpp"
+#include "base/text.hpp"
+#include "bench_json.hpp"
+#include "bench_plan.hpp"
+#include "commands.hpp"
+#include "ops/tuning/file.hpp"
+#include "plan/file/disk.hpp"
+#include "ranks.hpp"
+#include "tune/page.hpp"
+#include "tune/tuner.hpp"
+
+namespace peerloom::cli {
+namespace {
+
+/// As they were typed.
+struct TuneArguments {
+  /// Those that mean what they do for `bench`.
+  BenchArguments shared;
+  std::vector<std::string> collectives, types, plans;
+  std::optional<std::string> output, seconds;
+};
+
+std::atomic<int> stop_signal = 0;
+std::atomic<std::time_t> stop_time = 0;
+
+/// One Ctrl-C may arrive twice, by way of a launcher. A later one is from a user who will not wait.
+void note_stop(int signal) {
+  if (stop_signal.exchange(signal) == 0) stop_time = std::time(nullptr);
+  if (std::time(nullptr) - stop_time < 2) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void stop_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (std::signal(signal, note_stop) == SIG_IGN) std::signal(signal, SIG_IGN);  // As under nohup.
+  }
+}
+
+template <class T>
+void add_once(std::vector<T>& values, T value) {
+  if (std::ranges::count(values, value) == 0) values.push_back(value);
+}
+
+double parse_seconds(const std::string& typed) {
+  const std::string_view text = trim(typed);
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (error == std::errc() && end == text.data() + text.size() && seconds > 0) return seconds;
+  throw InvalidArgument(fmt::format("--seconds takes a positive number, not {}", quote(typed)));
+}
+
+bool same_file(const std::string& one, const std::string& other) {
+  std::error_code ignored;
+  const auto resolved = [&](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  return !resolved(one).empty() && resolved(one) == resolved(other);
+}
+
+tune::Job interpret_job(const TuneArguments& typed, const BenchOptions& shared) {
+  tune::Job job{
+      .sizes = shared.sizes(), .in_place = typed.shared.in_place, .file = typed.output.value_or("")};
+  for (const std::string& name : typed.collectives)
+    add_once(job.collectives, parse<Collective>("the collective", name));
+  if (!typed.types.empty()) job.types.clear();
+  for (const std::string& name : typed.types) add_once(job.types, parse_type(name));
+  if (typed.shared.buffers) job.buffers = {shared.workload.buffers};
+  if (typed.seconds) job.seconds = parse_seconds(*typed.seconds);
+  for (const std::string& file : typed.plans) {
+    const plan::Plan& plan = job.plans.emplace_back(plan::load_plan(file)).plan;
+    if (typed.collectives.empty() && !plan.custom) add_once(job.collectives, plan.collective);
+  }
+  return job;
+}
+
+std::vector<std::string> rank_arguments(const TuneArguments& typed, const BenchOptions& shared) {
+  std::vector<std::string> words{"tune", fmt::format("--backend={}", name_of(shared.backend))};
+  words.insert(words.end(), typed.collectives.begin(), typed.collectives.end());
+  const auto add = [&](std::string_view option, const std::optional<std::string>& value) {
+    if (value) words.push_back(fmt::format("{}={}", option, *value));
+  };
+  add("--min-bytes", typed.shared.min_bytes);
+  add("--max-bytes", typed.shared.max_bytes);
+  add("--factor", typed.shared.factor);
+  add("--buffers", typed.shared.buffers);
+  add("--report", typed.shared.report);
+  add("--output", typed.output);
+  add("--seconds", typed.seconds);
+  for (const std::string& type : typed.types) add("--type", type);
+  for (const std::string& file : typed.plans) add("--plan", path_for_ranks(file));
+  if (typed.shared.in_place) words.emplace_back("--in-place");
+  if (typed.shared.json) words.emplace_back("--json");
+  return words;
+}
+
+void print_now(std::FILE* to, const std::string& text) {
+  std::fputs(text.c_str(), to);
+  std::fflush(to);
+}
+
+std::string describe_ending(const tune::Outcome& outcome, const std::string& file) {
+  std::size_t sizes = 0;
+  std::ptrdiff_t replaced = 0;
+  for (const tune::Series& series : outcome.series) {
+    sizes += series.contests.size();
+    replaced += std::ranges::count_if(series.contests, &tune::Contest::replaced);
+  }
+  const char* const how = outcome.ending == tune::Ending::complete  ? "finished in"
+                          : outcome.ending == tune::Ending::stopped ? "interrupted after"
+                                                                    : "out of time (see --seconds) after";
+  return fmt::format("{} {:.1f} s; {} of {} sizes beat the default; saved to {}", how, outcome.seconds,
+                     replaced, sizes, file);
+}
+
+/// One rank's part in the run. Rank 0 prints and writes.
+int run_rank(Group& group, const tune::Job& job, const BenchOptions& shared) {
+  // The table is the progress, so with --json it still shows.
+  std::FILE* const table = shared.json ? stderr : stdout;
+  tune::Observer observer{.proceed = [](double) { return stop_signal == 0; }};
+  if (group.rank() == 0) {
+    observer.on_drop = [](const std::string& line) { print_now(stderr, "peerloom: " + line + "\n"); };
+    observer.on_contest = [&](const tune::Series& series, double done) {
+      if (series.contests.size() == 1) print_now(table, tune::format_contest_heading(series.conditions));
+      print_now(table, tune::format_contest(series.contests.back(), done));
+    };
+  }
+  const tune::Outcome outcome = tune::run(Internals::engine(group), job, observer);
+  if (group.rank() == 0) {
+    std::vector<std::string> notes = outcome.dropped;
+    notes.insert(notes.begin(), describe_ending(outcome, job.file));
+    if (shared.report)
+      plan::write_file(*shared.report,
+                       tune::format_page({"peerloom tune", "Default", "Tuned"}, outcome.series, notes));
+    print_now(table, "# " + notes.front() + "\n");
+    if (shared.json) print_now(stdout, format_json(outcome));
+  }
+  // A launcher may end all ranks once one has gone.
+  Internals::engine(group).meet();
+  return outcome.ending == tune::Ending::stopped ? exit_failure : exit_success;
+}
+
+int run_tune(TuneArguments typed) {
+  typed.shared.collective = "all_reduce";
+  if (!typed.shared.factor) typed.shared.factor = "4";
+  const BenchOptions shared = interpret(typed.shared);
+  const tune::Job job = interpret_job(typed, shared);
+  if (shared.ranks || job.collectives.empty()) tune::check(job, shared.ranks.value_or(1));
+  if (job.file.empty()) throw InvalidArgument("-o is missing; give the tuning file to write or add to");
+  if (shared.report && same_file(*shared.report, job.file))
+    throw InvalidArgument("-o and --report name the same file; give each its own");
+  // Under a launcher, only rank 0's host need have these paths.
+  if (shared.ranks) {
+    if (shared.report) check_writable(*shared.report);
+    ops::TuningFile::merge_into(job.file, {});
+  }
+  if (!shared.ranks || shared.threads) stop_on_signals();
+  const int exit_code = run_on_ranks(
+      shared, {.backend = shared.backend, .tuning = ""},
+      [&](Group& group) { return run_rank(group, job, shared); },
+      [&] { return rank_arguments(typed, shared); });
+  // A shell stops its script only if the command dies of the interrupt.
+  if (stop_signal != 0) {
+    std::signal(stop_signal, SIG_DFL);
+    std::raise(stop_signal);
+  }
+  return exit_code;
+}
+
+}  // namespace
+
+void add_tune(CLI::App& app, int& exit_code) {
+  CLI::App* tune = app.add_subcommand("tune", "Find the fastest plan for each size, and write a tuning file");
+  const auto typed = std::make_shared<TuneArguments>();
+  const auto add = [&](const char* names, const char* kind, std::optional<std::string>& value,
+                       const char* help) {
+    tune->add_option_function<std::string>(
+            names, [&value](const std::string& text) { value = text; }, help)
+        ->type_name(kind)
+        ->take_last();
+  };
+  BenchArguments& shared = typed->shared;
+  tune->add_option("COLLECTIVE", typed->collectives,
+                   "Any of all_reduce, all_gather, reduce_scatter and all_to_all")
+      ->type_name("NAME");
+  add("-n", "N", shared.ranks, "Start N ranks; without it, join the job of a launcher");
+  add("-o,--output", "FILE", typed->output, "The tuning file to write, or to add to");
+  add("--backend", "NAME", shared.backend, "cpu, cuda or sycl [PEERLOOM_BACKEND, or cpu]");
+  add("--ranks", "KIND", shared.ranks_as, "processes or threads [threads on CUDA, otherwise processes]");
+  add("-b,--min-bytes", "SIZE", shared.min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
+  add("-e,--max-bytes", "SIZE", shared.max_bytes, "The largest size [16M]");
+  add("-f,--factor", "N", shared.factor, "Each size is N times the one before [4]");
+  tune->add_option("-d,--type", typed->types, "One type, or several with commas [float32]")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  add("--buffers", "KIND", shared.buffers, "plain or symmetric [both]");
+  tune->add_flag("--in-place", shared.in_place, "Time calls in place");
+  tune->add_option("--plan", typed->plans, "A plan of Peerloom or of MSCCL++ to compete; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  add("--seconds", "S", typed->seconds, "The time limit [for each type, 50 on the CPU, otherwise 160]");
+  add("--report", "FILE", shared.report, "Write a page of HTML with every candidate's curve");
+  tune->add_flag("--json", shared.json, "Print JSON, and the table on standard error");
+  tune->footer(
+      "Example: peerloom tune all_reduce all_gather -n 4 -d bf16 -o tuning.json --report tuning.html");
+  tune->callback([typed, &exit_code] { exit_code = run_tune(*typed); });
+}
+
+}  // namespace peerloom::cli
