@@ -29,12 +29,12 @@ void Pace::poll() {
 void Pace::start(std::size_t bytes) {
   // A size's final comes after its share, and runs even if there is none.
   constexpr double for_searching = 0.6;
-  constexpr double slices_in_a_share = 100;
+  constexpr double slices_in_a_share = 150;
   poll();
   const double share_s =
       std::max(for_searching * limit_s_ - now_s_, 0.0) * weight_of(bytes) / (total_weight_ - weight_done_);
   share_ends_s_ = now_s_ + share_s;
-  slice_us_ = std::clamp(share_s * 1e6 / slices_in_a_share / weight_of(bytes), 300.0, 3000.0);
+  slice_us_ = std::clamp(share_s * 1e6 / slices_in_a_share, 300.0, 8'000.0);
 }
 
 void Pace::excuse(const std::function<void()>& work) {

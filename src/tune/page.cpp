@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
 #include "plan/show/svg.hpp"
@@ -42,13 +43,18 @@ th, td { padding: 3px 12px; border-bottom: 1px solid #e4e4e4; text-align: right;
 /// The part of the page for one series.
 class Section {
  public:
-  Section(const PageWords& words, const Series& series) : words_(words), series_(series) {
+  /// `palette` gives an algorithm one colour in all sections of its collective.
+  Section(const PageWords& words, const Series& series, std::vector<Recipe>& palette)
+      : words_(words), series_(series), palette_(palette) {
     for (const Contest& contest : series.contests) {
       for (const Timing& timing : contest.timings) {
         if (std::ranges::count(candidates_, timing.recipe) == 0) candidates_.push_back(timing.recipe);
         if (std::ranges::count(families_, family_of(timing.recipe)) == 0)
           families_.push_back(family_of(timing.recipe));
       }
+    }
+    for (const Recipe& family : families_) {
+      if (std::ranges::count(palette, family) == 0) palette.push_back(family);
     }
     std::ranges::stable_sort(candidates_, {}, [&](const Recipe& recipe) { return family_number(recipe); });
   }
@@ -70,7 +76,7 @@ class Section {
  private:
   static Recipe family_of(const Recipe& recipe) { return {recipe.collective, recipe.algorithm, recipe.plan}; }
   std::size_t family_number(const Recipe& recipe) const {
-    return static_cast<std::size_t>(std::ranges::find(families_, family_of(recipe)) - families_.begin());
+    return static_cast<std::size_t>(std::ranges::find(palette_, family_of(recipe)) - palette_.begin());
   }
   std::string colour_of(const Recipe& recipe) const {
     return fmt::format("c{}", family_number(recipe) % colours);
@@ -129,7 +135,8 @@ class Section {
   }
 
   static std::string range_table(std::span<const Band> ranges) {
-    std::string text = R"(<table><tr><th>From (B)<th>To (B)<th class="name">Winner)";
+    std::string text =
+        R"(<p>Each size that was timed stands for those nearest to it.</p><table><tr><th>From (B)<th>To (B)<th class="name">Winner)";
     for (const Band& band : ranges) {
       text += fmt::format("\n<tr><td>{}<td>{}<td class=\"name\"><i class=\"{}\"></i>{}", band.sizes.least,
                           band.sizes.most, band.classes, escape(band.name));
@@ -167,8 +174,9 @@ class Section {
 
   const PageWords& words_;
   const Series& series_;
+  const std::vector<Recipe>& palette_;
   std::vector<Recipe> candidates_;
-  /// The algorithms as they were written. Each has a colour.
+  /// The algorithms as they were written.
   std::vector<Recipe> families_;
 };
 
@@ -178,7 +186,9 @@ std::string format_page(const PageWords& words, std::span<const Series> series,
                         std::span<const std::string> notes) {
   std::string text = fmt::format("{0}<title>{1}</title></head><body>\n<h1>{1}</h1>\n", head, words.title);
   for (const std::string& note : notes) text += "<p>" + escape(note) + "</p>\n";
-  for (const Series& one : series) text += Section(words, one).html();
+  std::map<Collective, std::vector<Recipe>> palettes;
+  for (const Series& one : series)
+    text += Section(words, one, palettes[one.conditions.workload.collective]).html();
   return text + "</body></html>\n";
 }
 

@@ -18,6 +18,22 @@ double standard_error(std::vector<double> values) {
   return 1.48 * 1.25 * median(values) / std::sqrt(static_cast<double>(values.size()));
 }
 
+/// `times` are by finalist and round.
+Verdict judge(const std::vector<std::vector<double>>& times) {
+  Verdict verdict{.margin = least_margin};
+  for (const std::vector<double>& own : times) verdict.times_us.push_back(median(own));
+  if (times.size() == 1) return verdict;
+
+  const auto fastest = std::min_element(verdict.times_us.begin() + 1, verdict.times_us.end());
+  verdict.challenger = static_cast<std::size_t>(fastest - verdict.times_us.begin());
+  std::vector<double> ratios;
+  for (std::size_t round = 0; round < times[0].size(); ++round)
+    ratios.push_back(std::log(times[0][round] / times[verdict.challenger][round]));
+  verdict.gain = std::min(std::exp(median(ratios)), verdict.times_us[0] / *fastest) - 1;
+  verdict.margin = std::max(least_margin, std::expm1(3 * standard_error(ratios)));
+  return verdict;
+}
+
 }  // namespace
 
 double median(std::vector<double> values) {
@@ -42,26 +58,21 @@ std::vector<std::size_t> halve(std::vector<std::size_t> field, std::size_t keep,
   return field;
 }
 
-Verdict decide(std::span<const std::size_t> finalists, int rounds, double slice_us, const Sampler& sample) {
+Verdict decide(std::span<const std::size_t> finalists, int rounds, double slice_us, const Sampler& sample,
+               const std::function<bool()>& has_time) {
+  constexpr int most_sets = 6;
   std::vector<std::vector<double>> times(finalists.size());
-  for (std::size_t round = 0; round < static_cast<std::size_t>(rounds); ++round) {
-    for (std::size_t turn = 0; turn < finalists.size(); ++turn) {
-      const std::size_t position = (round + turn) % finalists.size();
-      times[position].push_back(sample(finalists[position], slice_us));
+  for (int set = 1;; ++set) {
+    for (std::size_t round = 0; round < static_cast<std::size_t>(rounds); ++round) {
+      for (std::size_t turn = 0; turn < finalists.size(); ++turn) {
+        const std::size_t position = (round + turn) % finalists.size();
+        times[position].push_back(sample(finalists[position], slice_us));
+      }
     }
+    Verdict verdict = judge(times);
+    const bool in_doubt = verdict.gain > 0 && !verdict.replaces() && verdict.margin > least_margin;
+    if (!in_doubt || set == most_sets || !has_time || !has_time()) return verdict;
   }
-  Verdict verdict{.margin = least_margin};
-  for (const std::vector<double>& own : times) verdict.times_us.push_back(median(own));
-  if (finalists.size() == 1) return verdict;
-
-  const auto fastest = std::min_element(verdict.times_us.begin() + 1, verdict.times_us.end());
-  verdict.challenger = static_cast<std::size_t>(fastest - verdict.times_us.begin());
-  std::vector<double> ratios;
-  for (std::size_t round = 0; round < times[0].size(); ++round)
-    ratios.push_back(std::log(times[0][round] / times[verdict.challenger][round]));
-  verdict.gain = std::min(std::exp(median(ratios)), verdict.times_us[0] / *fastest) - 1;
-  verdict.margin = std::max(least_margin, std::expm1(3 * standard_error(ratios)));
-  return verdict;
 }
 
 }  // namespace peerloom::tune

@@ -32,7 +32,9 @@ struct Verdict {
 };
 
 /// Times the finalists in turns, so that a change in the machine's speed falls on all. The first is the
-/// incumbent.
-Verdict decide(std::span<const std::size_t> finalists, int rounds, double slice_us, const Sampler& sample);
+/// incumbent. While a gain shows that noise may explain, it holds as many rounds again, up to five times, as
+/// long as `has_time` says so.
+Verdict decide(std::span<const std::size_t> finalists, int rounds, double slice_us, const Sampler& sample,
+               const std::function<bool()>& has_time = {});
 
 }  // namespace peerloom::tune

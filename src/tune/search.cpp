@@ -20,6 +20,10 @@ constexpr int full_rounds = 9;
 constexpr int hurried_rounds = 5;
 constexpr int rounds_at_an_edge = 3;
 
+int blocks_of(ops::Engine& engine) {
+  return backend::is_gpu(engine.device()) ? engine.member().settings().max_blocks.value_or(1) : 0;
+}
+
 }  // namespace
 
 Search::Search(ops::Engine& engine, const Workload& workload, std::span<const plan::LoadedPlan> plans,
@@ -31,7 +35,7 @@ Search::Search(ops::Engine& engine, const Workload& workload, std::span<const pl
       default_at_(std::move(default_at)),
       make_probe_(std::move(make_probe)),
       report_(std::move(drop)),
-      space_(engine, workload, plans, report_),
+      space_(engine, workload, blocks_of(engine), plans, report_),
       sample_([this](std::size_t position, double microseconds) {
         pace_.poll();
         Contestant& contestant = field_[position];
@@ -119,8 +123,8 @@ Contest Search::hold_final(std::span<const std::size_t> leaders) {
   // The samples that chose the finalists flatter them, so only new ones count.
   for (const std::size_t finalist : finalists) field_[finalist].times_us.clear();
   const bool hurried = pace_.share_is_spent() && field_[0].probe->sample(0) > 2 * pace_.slice_us();
-  const Verdict verdict =
-      decide(finalists, hurried ? hurried_rounds : full_rounds, pace_.slice_us(), sample_);
+  const Verdict verdict = decide(finalists, hurried ? hurried_rounds : full_rounds, pace_.slice_us(), sample_,
+                                 [&] { return !pace_.share_is_spent(); });
 
   const std::size_t winner = verdict.replaces() ? verdict.challenger : 0;
   Contest contest{.bytes = bytes_,

@@ -38,13 +38,13 @@ bool keeps_all_workers_busy(const plan::Plan& plan) {
 
 }  // namespace
 
-Space::Space(ops::Engine& engine, const Workload& workload, std::span<const plan::LoadedPlan> plans,
-             Drop drop)
+Space::Space(ops::Engine& engine, const Workload& workload, int blocks,
+             std::span<const plan::LoadedPlan> plans, Drop drop)
     : engine_(engine),
       plans_(engine.collectives().tuned_plans()),
       workload_(workload),
       drop_(std::move(drop)),
-      blocks_(backend::is_gpu(engine.device()) ? engine.member().settings().max_blocks.value_or(1) : 0) {
+      blocks_(blocks) {
   for (const algorithms::Algorithm& algorithm : algorithms::catalog()) {
     if (algorithm.collective != workload.collective) continue;
     if (algorithm.needs_symmetric && engine.member().spans_hosts()) continue;

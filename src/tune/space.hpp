@@ -22,8 +22,10 @@ using Drop = std::function<void(const ops::Recipe& recipe, std::string_view reas
 /// The candidates for one workload on one group. All ranks work out the same, with no word between them.
 class Space {
  public:
-  /// Of `plans`, it takes those of the workload's collective.
-  Space(ops::Engine& engine, const Workload& workload, std::span<const plan::LoadedPlan> plans, Drop drop);
+  /// Of `plans`, it takes those of the workload's collective. `blocks` are a rank's on a GPU, and 0 where one
+  /// thread does all.
+  Space(ops::Engine& engine, const Workload& workload, int blocks, std::span<const plan::LoadedPlan> plans,
+        Drop drop);
 
   /// The built-in algorithms and the user's plans that may stand for a default, each as it was written.
   std::vector<ops::Recipe> algorithms(bool symmetric, std::uint16_t built_in);
@@ -51,7 +53,6 @@ class Space {
   ops::TunedPlans& plans_;
   Workload workload_;
   Drop drop_;
-  /// A rank's blocks on a GPU, and 0 where one thread does all.
   int blocks_;
   std::vector<ops::Recipe> built_in_;
   std::vector<Own> own_;

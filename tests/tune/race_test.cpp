@@ -41,6 +41,16 @@ TEST(Final, TakesNoGainThatIsWithinTheNoise) {
   EXPECT_FALSE(verdict.replaces());
 }
 
+TEST(Final, TakesMoreRoundsToSeeThroughNoiseIfThereIsTime) {
+  const std::array noisy{68.0, 80.0, 94.0};
+  std::size_t next = 0;
+  const Sampler sample = [&](std::size_t contestant, double) {
+    return contestant == 0 ? 100 : noisy.at(next++ % 3);
+  };
+  EXPECT_FALSE(decide(pair, 9, 1, sample, [] { return false; }).replaces());
+  EXPECT_TRUE(decide(pair, 9, 1, sample, [] { return true; }).replaces());
+}
+
 TEST(Final, IsNotMisledByAMachineThatSpeedsUp) {
   double time = 100;
   const Verdict verdict = decide(pair, 9, 1, [&](std::size_t, double) { return time *= 0.97; });

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "algorithms/catalog.hpp"
+#include "execute/device/emit.hpp"
 #include "peerloom/error.hpp"
 #include "tune/meter.hpp"
 
@@ -153,6 +154,56 @@ TEST(Search, VariesOnlyWhatApplies) {
     EXPECT_TRUE(recipe.algorithm != "two_shot_direct" || recipe.changes().empty()) << recipe.label();
   }
   EXPECT_THAT(search(slow).algorithms(), Not(Contains("two_shot_direct")));
+}
+
+/// Each neighbour of each algorithm, as a GPU would have them, must give right results here too.
+void run_neighbours(ops::Engine& engine, const Workload& workload, std::set<Dimension>& seen) {
+  constexpr std::size_t bytes = 3 << 16;
+  Meter meter(engine, workload, bytes);
+  Space space(engine, workload, 16, {}, [](const Recipe& recipe, std::string_view reason) {
+    ADD_FAILURE() << recipe.label() << ": " << reason;
+  });
+  ops::TunedPlans& plans = engine.collectives().tuned_plans();
+  const auto usual = engine.collectives().default_for(meter.request(bytes));
+  for (const Recipe& recipe : space.algorithms(usual.symmetric, usual.algorithm)) {
+    for (const Dimension dimension : values_of<Dimension>()) {
+      const std::vector<Recipe> neighbours = space.neighbours(recipe, dimension, bytes / ranks);
+      if (neighbours.empty()) continue;
+      seen.insert(dimension);
+      const Recipe& last = neighbours.back();
+      EXPECT_EQ(meter.probe(bytes, {plans.add(last), plans.prove(last).rank_order})->check(), Faults{})
+          << last.label();
+    }
+  }
+}
+
+TEST(Space, OfAGpuHasEveryDimensionAndOnlySoundPlans) {
+  on_each_rank({}, [](ops::Engine& engine) {
+    std::set<Dimension> seen;
+    for (const Collective collective : values_of<Collective>()) {
+      if (!is_rooted(collective))
+        run_neighbours(engine, {.collective = collective, .buffers = Buffers::symmetric}, seen);
+    }
+    EXPECT_EQ(seen.size(), values_of<Dimension>().size());
+  });
+}
+
+TEST(Space, NeedsNoNewKernelForAnotherGeometry) {
+  on_each_rank({}, [](ops::Engine& engine) {
+    Space space(engine, {}, 16, {}, {});
+    ops::TunedPlans& plans = engine.collectives().tuned_plans();
+    const auto source_of = [&](const Recipe& recipe) {
+      return execute::emit_kernel(ops::TunedPlans::plan_of({recipe, &plans.prove(recipe)}), engine.rank(),
+                                  DataType::float32, Reduce::sum);
+    };
+    const Recipe staged{.algorithm = "two_shot_staged"};
+    for (const Dimension dimension : {Dimension::replicas, Dimension::piece, Dimension::threads}) {
+      const std::vector<Recipe> neighbours = space.neighbours(staged, dimension, size);
+      EXPECT_FALSE(neighbours.empty());
+      for (const Recipe& recipe : neighbours)
+        EXPECT_EQ(source_of(recipe), source_of(staged)) << recipe.label();
+    }
+  });
 }
 
 TEST(Order, IsEqualJustForPlansThatNestTheirSumsAlike) {
