@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "backend/cpu/reduce_mode.hpp"
+#include "backend/cpu/stream.hpp"
 #include "base/names.hpp"
 #include "peerloom/error.hpp"
 #include "tune/arithmetic.hpp"
@@ -85,6 +86,13 @@ class Reduction {
            << " destinations";
   }
 
+  testing::AssertionResult matches_streamed(std::uint64_t streamed) {
+    return matches([&](const Operands& operands) {
+      if (shape_.sources == 1) return stream_copy(operands, streamed);
+      stream_reduction(reducer(shape_.type, shape_.op), operands, shape_.sources, streamed);
+    });
+  }
+
   testing::AssertionResult matches() {
     const Reducer reduce =
         shape_.factors.empty() ? reducer(shape_.type, shape_.op) : scaled_reducer(shape_.type);
@@ -124,6 +132,18 @@ class CpuReduce : public testing::TestWithParam<std::int64_t> {
 
 INSTANTIATE_TEST_SUITE_P(Targets, CpuReduce, testing::ValuesIn(targets()),
                          [](const auto& target) { return std::string(hwy::TargetName(target.param)); });
+
+TEST_P(CpuReduce, WritesTheSamePastTheCaches) {
+  for_each_type_and_op([](DataType type, Reduce op) {
+    for (std::size_t count = 0; count * size_of(type) < 900; count += 13) {
+      for (const auto& [sources, destinations] : {std::pair{2, 1}, {2, 2}, {3, 3}}) {
+        ASSERT_TRUE(Reduction({type, op, count, sources, destinations, count % 7})
+                        .matches_streamed(count % 2 * 2 + 1));
+      }
+      ASSERT_TRUE(Reduction({DataType::uint8, Reduce::sum, count, 1, 3, count % 7}).matches_streamed(5));
+    }
+  });
+}
 
 TEST_P(CpuReduce, TakesAnyLengthAndAlignment) {
   for_each_type_and_op([](DataType type, Reduce op) {

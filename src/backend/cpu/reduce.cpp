@@ -93,13 +93,15 @@ struct Pair {
   explicit HWY_INLINE Pair(const Operands& operands)
       : sources{operands.sources[0], operands.sources[1]},
         destinations{operands.destinations[0], operands.destinations[Destinations - 1]},
-        bytes(operands.bytes) {}
+        bytes(operands.bytes),
+        streamed(operands.streamed) {}
 
   static constexpr int source_count = 2;
   static constexpr int destination_count = Destinations;
   std::array<const std::byte*, 2> sources;
   std::array<std::byte*, 2> destinations;
   std::size_t bytes;
+  std::uint64_t streamed;
 };
 
 /// Operands whose factors count.
@@ -145,6 +147,13 @@ HWY_INLINE std::size_t sweep(const Pointers& operands, std::size_t at, int divis
     for (std::size_t i = 0; i < Count; ++i) results[i] = F::narrow(&totals[i * F::parts]);
     for (int destination = 0; destination < operands.destination_count; ++destination) {
       std::byte* const to = operands.destinations[destination] + at;
+      if constexpr (Count > 1 && width >= 16) {
+        if (HWY_UNLIKELY(operands.streamed != 0) && (operands.streamed >> destination & 1) != 0) {
+          for (std::size_t i = 0; i < Count; ++i)
+            hn::Stream(results[i], stored, reinterpret_cast<hn::TFromD<typename F::Stored>*>(to + i * width));
+          continue;
+        }
+      }
       for (std::size_t i = 0; i < Count; ++i) store_lanes(results[i], stored, to + i * width);
     }
   }

@@ -17,6 +17,8 @@ struct Operands {
   std::size_t bytes;
   /// For a scaled reducer: one per source, each from `factor_bits`.
   const std::uint64_t* factors = nullptr;
+  /// For `stream_reduction` to set.
+  std::uint64_t streamed = 0;
 };
 
 /// Combines the sources from left to right, and writes the result to every destination. 16- and 8-bit floats

@@ -63,6 +63,7 @@ class Frame {
   const Room& room() const { return arena_.room(); }
   int rank() const { return rank_; }
   std::uint64_t tag() const { return tag_; }
+  bool out_of_place() const { return buffers_[0][index_of(rank_)] != buffers_[1][index_of(rank_)]; }
   const Half& half(int rank) const { return halves_[rank]; }
   std::byte* buffer(const Operand& operand) const {
     return buffers_[operand.buffer == plan::Buffer::output ? 1 : 0][index_of(operand.rank)];

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "backend/cpu/reduce.hpp"
+#include "backend/cpu/stream.hpp"
 #include "execute/cpu/frame.hpp"
+#include "plan/collective.hpp"
 
 namespace peerloom::execute::cpu {
 
@@ -36,6 +38,7 @@ class Interpreter {
         footprint_(plan),
         depth_(static_cast<std::size_t>(plan.depth)),
         chunks_per_copy_(static_cast<std::size_t>(plan.scratch_chunks)),
+        blocks_(static_cast<std::size_t>(plan::input_blocks(plan) + plan::output_blocks(plan))),
         reducer_(call.kind == group::Call::Kind::scaled ? backend::cpu::scaled_reducer(call.type)
                                                         : backend::cpu::reducer(call.type, call.op)) {
     std::size_t most = 0;
@@ -89,6 +92,8 @@ class Interpreter {
   void recut(std::size_t block_bytes) {
     cut_ = cut_message(footprint_, block_bytes, frame_.room());
     packets_per_chunk_ = divide_up(cut_.piece, Packet::capacity);
+    long_ = footprint_.packet_chunks == 0 &&
+            block_bytes * blocks_ >= backend::cpu::streaming_threshold(member_.size());
   }
 
   void signal(const Instruction& step) {
@@ -197,6 +202,12 @@ class Interpreter {
     for (const Operand& to : step.destinations)
       destinations_[index_of(operands.destination_count++)] = address(to, layout, offset);
 
+    if (long_ && step.final_outputs != 0 && frame_.out_of_place()) [[unlikely]] {
+      if (step.kind == Instruction::Kind::copy)
+        return backend::cpu::stream_copy(operands, step.final_outputs);
+      return backend::cpu::stream_reduction(reducer_, operands, step.completes ? member_.size() : 1,
+                                            step.final_outputs);
+    }
     if (step.kind == Instruction::Kind::copy) {
       for (const Operand& to : step.packets) send(to, sources_[0], bytes);
       if (operands.destination_count != 0 && bytes != 0) backend::cpu::copy(operands);
@@ -213,11 +224,15 @@ class Interpreter {
   Footprint footprint_;
   std::size_t depth_;
   std::size_t chunks_per_copy_;
+  /// Of the input and the output together.
+  std::size_t blocks_;
   backend::cpu::Reducer reducer_;
 
   // Kept while the message's size stays the same.
   Cut cut_;
   std::size_t packets_per_chunk_ = 0;
+  /// The buffers do not fit the caches.
+  bool long_ = false;
 
   // Of the step in hand.
   std::size_t round_ = 0;

@@ -4,8 +4,10 @@
 #include <bitset>
 #include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 
+#include "backend/cpu/stream.hpp"
 #include "execute/crossings.hpp"
 #include "plan/origins.hpp"
 
@@ -73,6 +75,17 @@ bool touches(const plan::Plan& plan, int rank, int peer) {
                              [&](const Step& step) { return touched_by(step, rank).test(index_of(peer)); });
 }
 
+std::set<Chunk> outputs_read(const plan::Plan& plan) {
+  std::set<Chunk> read;
+  for (const std::vector<Step>& steps : plan.steps) {
+    for (const Step& step : steps) {
+      std::ranges::copy_if(step.sources, std::inserter(read, read.end()),
+                           [](const Chunk& chunk) { return chunk.buffer == Buffer::output; });
+    }
+  }
+  return read;
+}
+
 Operand operand_of(const Chunk& chunk, int split) {
   const bool callers = plan::is_callers(chunk.buffer);
   return {.buffer = chunk.buffer,
@@ -91,7 +104,7 @@ Instruction::Kind kind_of(Step::Kind kind) {
   return Instruction::Kind::wait;
 }
 
-Instruction instruction_of(const Step& step, int split) {
+Instruction instruction_of(const Step& step, int split, const std::set<Chunk>& read) {
   Instruction instruction{.kind = kind_of(step.kind),
                           .completes = step.completes,
                           .stage = static_cast<std::uint32_t>(step.stage),
@@ -99,7 +112,11 @@ Instruction instruction_of(const Step& step, int split) {
                           .extent = operand_of(step.extent, split),
                           .flags = step.flags};
   for (const Chunk& chunk : step.sources) instruction.sources.push_back(operand_of(chunk, split));
+  const bool few =
+      std::max(step.sources.size(), step.destinations.size()) <= backend::cpu::most_streamed_operands;
   for (const Chunk& chunk : step.destinations) {
+    if (few && chunk.buffer == Buffer::output && !read.contains(chunk))
+      instruction.final_outputs |= std::uint64_t{1} << instruction.destinations.size();
     (chunk.buffer == Buffer::packets ? instruction.packets : instruction.destinations)
         .push_back(operand_of(chunk, split));
   }
@@ -130,10 +147,11 @@ Listing::Listing(const plan::Plan& plan, int rank, group::Call::Kind kind) {
   const auto origins =
       scaled ? plan::origins(plan)[index_of(rank)] : std::vector<std::vector<int>>(steps.size());
   const std::vector<Crossing> crossings = crossings_of(plan, rank);
+  const std::set<Chunk> read = outputs_read(plan);
   // Per stage, since a later stage may come first in the list.
   std::map<int, Ranks> greeted_by;
   for (std::size_t at = 0; at < steps.size(); ++at) {
-    Instruction instruction = instruction_of(steps[at], plan.split);
+    Instruction instruction = instruction_of(steps[at], plan.split, read);
     for (std::size_t i = 0; i < origins[at].size(); ++i)
       instruction.sources[i].origin = origins[at][i] < 0 ? plan.ranks() : origins[at][i];
     Ranks& known = greeted_by[steps[at].stage];

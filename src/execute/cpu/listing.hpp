@@ -47,6 +47,8 @@ struct Instruction {
   /// The destinations that are packets, which are not in the list above.
   std::vector<Operand> packets{};
   std::vector<plan::Flag> flags{};
+  /// A bit for each destination that is an output which no step reads, and so may be written past the caches.
+  std::uint64_t final_outputs = 0;
 };
 
 /// One rank's share of a plan as a flat list, with all workers folded into one.
