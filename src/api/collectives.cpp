@@ -8,7 +8,15 @@ namespace {
 
 void call(const Group& group, Collective collective, ConstView input, View output, Reduce op, int root,
           const CallOptions& options) {
-  ops::Request request{collective, input, output, op, options.stream, options.algorithm, root};
+  // Field by field, since GCC would begin a braced list by clearing all with a slow string instruction.
+  ops::Request request;
+  request.collective = collective;
+  request.input = input;
+  request.output = output;
+  request.op = op;
+  request.stream = options.stream;
+  request.algorithm = options.algorithm;
+  request.root = root;
   if (options.factor) request.scale = Internals::scale_of(*options.factor);
   make(group, [&](ops::Engine& engine) { engine.run(request); });
 }

@@ -174,6 +174,7 @@ std::shared_ptr<const Region> SymmetricHeap::publish(const Call& call, std::shar
   {
     const std::scoped_lock lock(live_mutex_);
     live_.push_back({.region = region, .slot = slot, .id = id});
+    ++changes_;
   }
   // The handle keeps the memory by itself, since it may outlive the heap.
   return {object, [heap = weak_from_this(), id, region = std::move(region),
@@ -216,6 +217,7 @@ void SymmetricHeap::release(std::uint64_t id) {
     const auto entry = std::ranges::find(live_, id, &Entry::id);
     released_.push_back(std::move(*entry));
     live_.erase(entry);
+    ++changes_;
   }
   sweep();
 }

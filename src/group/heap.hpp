@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -62,6 +63,8 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
 
   /// Empty unless one region holds all of these bytes.
   Location find(const void* data, std::size_t bytes) const;
+  /// Grows whenever what `find` gives may have changed.
+  std::uint64_t changes() const { return changes_.load(std::memory_order_relaxed); }
   /// Whether it is one of this heap's, and has not been released.
   bool holds(const Region* region) const;
   /// Whether these bytes lie in several regions that put them at different places of `peer`.
@@ -101,6 +104,7 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
 
   mutable std::mutex live_mutex_;
   std::vector<Entry> live_;
+  std::atomic<std::uint64_t> changes_ = 0;
 
   std::mutex released_mutex_;
   std::vector<Entry> released_;

@@ -32,12 +32,17 @@ void apply_scale(std::string_view call, const Request& request, const Scale& sca
 
 }  // namespace
 
-Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap, execute::Executor& executor)
+Collectives::Collectives(group::Member& member, const group::SymmetricHeap& heap, execute::Executor& executor,
+                         int ranks_per_device)
     : member_(member),
       heap_(heap),
       executor_(executor),
       on_device_(member.settings().backend != Backend::cpu),
-      selection_(backend::is_gpu(heap.device()), member.size(), member.crowded(), member.spans_hosts()),
+      selection_({.ranks = member.size(),
+                  .on_gpu = backend::is_gpu(heap.device()),
+                  .ranks_per_device = ranks_per_device,
+                  .crowded = member.crowded(),
+                  .across_hosts = member.spans_hosts()}),
       repertoire_(member, executor),
       tuned_plans_(member, executor) {}
 
@@ -180,6 +185,7 @@ Collectives::Default Collectives::default_for(const Request& request) const {
 }
 
 const TuningTable& Collectives::follow(const TuningFile& file, const Hardware& hardware) {
+  recent_.forget();
   tuning_ = TuningTable(file, hardware, member_, selection_, tuned_plans_);
   return tuning_;
 }
@@ -231,13 +237,30 @@ void Collectives::check_reach(const execute::Work& work, bool has_input, bool ha
   if (work.factor_at != nullptr) executor_.check_reach("factor", work.factor_at, work.stream);
 }
 
-void Collectives::run(const Request& request) {
-  const execute::Work work = resolve(request);
+inline void Collectives::check_reach(const execute::Work& work) {
   if (on_device_) {
     check_reach(work, work.block_bytes != 0 && work.input != nullptr,
                 work.block_bytes != 0 && work.output != nullptr);
   }
-  routine_for(work.call).run(work);
+}
+
+void Collectives::run(const Request& request) {
+  RecentCalls::Entry* const recent =
+      RecentCalls::takes(request) ? &recent_.entry_for(request, heap_.changes()) : nullptr;
+  if (recent == nullptr || recent->routine == nullptr) [[unlikely]] {
+    return run_anew(request, recent);
+  }
+  recent->work.stream = request.stream;
+  check_reach(recent->work);
+  recent->routine->run(recent->work);
+}
+
+[[gnu::noinline]] void Collectives::run_anew(const Request& request, RecentCalls::Entry* recent) {
+  execute::Work work = resolve(request);
+  check_reach(work);
+  execute::Routine& routine = routine_for(work.call);
+  routine.run(work);
+  if (recent != nullptr) recent->fill(std::move(work), routine);
 }
 
 void Collectives::run(const UnevenRequest& request) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "execute/executor.hpp"
+#include "ops/recent_calls.hpp"
 #include "ops/repertoire.hpp"
 #include "ops/request.hpp"
 #include "ops/selection.hpp"
@@ -15,14 +16,19 @@ namespace peerloom::ops {
 /// Takes a call to its plan, and keeps the routines that calls have needed.
 class Collectives {
  public:
-  Collectives(group::Member& member, const group::SymmetricHeap& heap, execute::Executor& executor);
+  Collectives(group::Member& member, const group::SymmetricHeap& heap, execute::Executor& executor,
+              int ranks_per_device);
 
   void run(const Request& request);
   void run(const UnevenRequest& request);
   std::string_view algorithm_for(const Request& request) const;
   void barrier(std::optional<Stream> stream);
 
-  Repertoire& repertoire() { return repertoire_; }
+  /// To change it.
+  Repertoire& repertoire() {
+    recent_.forget();
+    return repertoire_;
+  }
 
   // Tuning
 
@@ -55,6 +61,8 @@ class Collectives {
   [[noreturn]] void refuse_algorithm(std::uint16_t algorithm, const Buffers& buffers,
                                      const group::Call& call) const;
 
+  void run_anew(const Request& request, RecentCalls::Entry* recent);
+  void check_reach(const execute::Work& work);
   void check_reach(const execute::Work& work, bool has_input, bool has_output);
   execute::Routine& routine_for(const group::Call& call);
   std::unique_ptr<execute::Routine> prepare(const group::Call& call);
@@ -71,6 +79,7 @@ class Collectives {
   std::unordered_map<std::uint64_t, std::unique_ptr<execute::Routine>> routines_;
   std::uint64_t latest_key_ = 0;
   execute::Routine* latest_ = nullptr;
+  RecentCalls recent_;
 };
 
 }  // namespace peerloom::ops

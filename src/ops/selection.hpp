@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/collective.hpp"
+#include "ops/cost_model.hpp"
 #include "peerloom/types.hpp"
 
 namespace peerloom::ops {
@@ -19,7 +20,7 @@ class Selection {
     std::uint16_t symmetric = 0;
   };
 
-  Selection(bool on_gpu, int ranks, bool crowded, bool across_hosts);
+  explicit Selection(const Setting& setting);
 
   Choice choose(Collective collective, std::size_t block_bytes) const {
     const Range* range = ranges_[static_cast<std::size_t>(collective)].data();
