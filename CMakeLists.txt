@@ -3,6 +3,7 @@ project(peerloom VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Symmetric memory and c
 
 option(PEERLOOM_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PEERLOOM_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(PEERLOOM_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(PEERLOOM_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(PEERLOOM_SYCL "Build the SYCL plug-in if DPC++ is found" ON)
 option(PEERLOOM_FETCH "Fetch the dependencies that the system lacks" ON)
@@ -91,6 +92,9 @@ include(cmake/sycl.cmake)
 include(cmake/ucx.cmake)
 include(cmake/shmem.cmake)
 include(cmake/install.cmake)
+if(PEERLOOM_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(PEERLOOM_BUILD_TESTS OR PEERLOOM_BUILD_BENCHMARKS)
   include(cmake/cuda_headers.cmake)
