@@ -87,7 +87,9 @@ class Searching(TuneTest):
                 self.assertIn(256 << 10, [row["bytes"] for row in rows])
                 for row in rows:
                     self.assertEqual(ran[row["bytes"]]["tuned"], row["tuned"] if row["replaced"] else None)
-                    self.assertEqual(row["default_us"] > row["tuned_us"] * (1 + row["margin"]), row["replaced"])
+                    self.assertEqual(
+                        row["default_us"] > row["tuned_us"] * (1 + row["margin"]), row["replaced"]
+                    )
 
     def test_a_plan_that_fails_is_dropped_and_the_rest_compete(self) -> None:
         broken = self.plan("two_shot_direct", 3, "broken")
@@ -106,7 +108,7 @@ class Searching(TuneTest):
 
     def test_two_tuners_add_to_one_file(self) -> None:
         self.force(2, device="Abacus", algorithm="tree")
-        commands = [[CLI, "tune", name, *"-n 2 -e 64 -o".split(), self.file] for name in COLLECTIVES[1:3]]
+        commands = [[CLI, "tune", name, "-n2", "-e64", "-o", self.file] for name in COLLECTIVES[1:3]]
         tuners = [subprocess.Popen(words, stdout=subprocess.DEVNULL, env=ENVIRONMENT) for words in commands]
         self.assertEqual([tuner.wait(300) for tuner in tuners], [0, 0])
         self.assertEqual({entry["collective"] for entry in self.entries()}, set(COLLECTIVES[:3]))
@@ -181,7 +183,10 @@ class Loading(TuneTest):
         self.assertIn("t.json: entries[0] cannot run: the plan is unsound", result.stderr)
 
     def test_what_is_ignored_gets_a_note(self) -> None:
-        for fields, phrase in (({"device": "Abacus"}, "other hardware"), ({}, "PEERLOOM_REDUCTION_ORDER=any")):
+        for fields, phrase in (
+            ({"device": "Abacus"}, "other hardware"),
+            ({}, "PEERLOOM_REDUCTION_ORDER=any"),
+        ):
             self.force(3, algorithm="ring", **fields)
             result = self.call("bench all_reduce -n 3 -e 4k", PEERLOOM_TUNING="t.json")
             self.assertEqual((result.returncode, result.stderr.count(phrase)), (0, 1), result.stderr)
