@@ -72,10 +72,11 @@ void check_one_job(const Api& api, const std::vector<Pe>& pes) {
       return earlier.number == pe->number || earlier.count != pe->count;
     });
     if (other == pe) continue;
-    throw Unavailable(fmt::format(
-        "the ranks are not PEs of one {} job, so they cannot map each other: rank {} is PE {} of "
-        "{}, and rank {} is PE {} of {}; start them with the library's own launcher",
-        api.name, other - pes.begin(), other->number, other->count, pe - pes.begin(), pe->number, pe->count));
+    throw Unavailable(
+        fmt::format("the ranks are not PEs of one {} job, so they cannot map each other: rank {} is PE {} of "
+                    "{}, and rank {} is PE {} of {}; start them with the launcher that belongs to {}",
+                    api.name, other - pes.begin(), other->number, other->count, pe - pes.begin(), pe->number,
+                    pe->count, api.origin));
   }
 }
 
