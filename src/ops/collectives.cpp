@@ -250,6 +250,8 @@ void Collectives::run(const Request& request) {
   if (recent == nullptr || recent->routine == nullptr) [[unlikely]] {
     return run_anew(request, recent);
   }
+  const auto regions = recent->hold();
+  if (!regions) return run_anew(request, recent);
   recent->work.stream = request.stream;
   check_reach(recent->work);
   recent->routine->run(recent->work);

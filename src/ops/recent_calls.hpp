@@ -18,13 +18,22 @@ class RecentCalls {
     execute::Work work{};
     /// Null until the entry is filled.
     execute::Routine* routine = nullptr;
+    /// Of the input and the output. `work` does not own them, since memory must go when its window does.
+    std::array<std::weak_ptr<const group::Region>, 2> regions{};
 
     void fill(execute::Work resolved, execute::Routine& chosen) {
       work = std::move(resolved);
-      // Kept without owning them, since the memory must go when its window does. The key changes then.
+      regions = {work.input_at.region, work.output_at.region};
       for (group::Location* location : {&work.input_at, &work.output_at})
         location->region = {std::shared_ptr<void>(), location->region.get()};
       routine = &chosen;
+    }
+
+    /// Keeps the regions for a call, since any thread may drop a window. Nothing if one has just gone.
+    std::optional<std::array<std::shared_ptr<const group::Region>, 2>> hold() const {
+      std::array held{regions[0].lock(), regions[1].lock()};
+      if (held[0] != work.input_at.region || held[1] != work.output_at.region) return std::nullopt;
+      return held;
     }
   };
 

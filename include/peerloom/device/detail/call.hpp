@@ -113,9 +113,9 @@ class Call {
 
   /// Every thread calls this last.
   PEERLOOM_INLINE void finish() {
+    join();
     // No sooner: the next kernel could take the room that a peer on this GPU needs to end this call.
     admit_next_kernel();
-    join();
     // A later launch may have more blocks than this one, so their counters are kept up too.
     const u64 word = number_ | (given_up_ ? arena::given_up : 0);
 #pragma unroll 1
