@@ -1,86 +1,16 @@
 // Times an MPI collective on float32 just as `peerloom bench` times its own on the CPU, and prints the same
 // JSON rows. The arguments are the collective, as Peerloom spells it, and then BYTES:CALLS for each size.
 
-#define _GNU_SOURCE
-#include <mpi.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include "mpi_timing.h"
 
 // Inputs repeat after this many elements, as Peerloom's do, so that rewriting them leaves the same in the
 // cache.
 enum { period = 93083 };
 
-typedef struct {
-  _Alignas(128) atomic_ulong arrivals;
-} Line;
-
 typedef enum { all_reduce, all_gather, reduce_scatter, all_to_all, collectives } Collective;
 static const char* const names[] = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all"};
 
-typedef struct {
-  Collective collective;
-  int rank;
-  int size;
-  Line* lines;  // one for each rank, or null where ranks outnumber cores or span hosts
-  unsigned long meetings;
-} Job;
-
-/// Pins each rank to one of the cores that it may use, if there are enough of them.
-static int pin(int rank, int size) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < size) return 0;
-  for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed) || seen++ != rank) continue;
-    cpu_set_t own;
-    CPU_ZERO(&own);
-    CPU_SET(cpu, &own);
-    return sched_setaffinity(0, sizeof own, &own) == 0;
-  }
-  return 0;
-}
-
-static int on_one_host(const Job* job) {
-  MPI_Comm host;
-  int ranks = 0;
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-  MPI_Comm_size(host, &ranks);
-  MPI_Comm_free(&host);
-  return ranks == job->size;
-}
-
-static Line* share_lines(const Job* job, MPI_Win* window) {
-  char* memory = NULL;
-  MPI_Aint bytes = job->rank == 0 ? (MPI_Aint)((job->size + 1) * sizeof(Line)) : 0;
-  int unit = 0;
-  MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, window);
-  MPI_Win_shared_query(*window, 0, &bytes, &unit, &memory);
-  Line* lines = (Line*)(memory + -(uintptr_t)memory % sizeof(Line));
-  atomic_store(&lines[job->rank].arrivals, 0);
-  MPI_Barrier(MPI_COMM_WORLD);
-  return lines;
-}
-
-static void line_up(Job* job) {
-  if (job->lines == NULL) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    return;
-  }
-  atomic_store_explicit(&job->lines[job->rank].arrivals, ++job->meetings, memory_order_release);
-  for (int peer = 0; peer < job->size; ++peer) {
-    while (atomic_load_explicit(&job->lines[peer].arrivals, memory_order_acquire) < job->meetings) continue;
-  }
-}
-
-static int64_t now_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
+static Collective collective;
 
 /// Small whole numbers, since MPI may add them in any order.
 static float value_of(int rank, size_t index, int round) {
@@ -91,7 +21,7 @@ static float value_of(int rank, size_t index, int round) {
 /// `count` is that of the longer buffer.
 static void run(const Job* job, const float* input, float* output, int count) {
   const int block = count / job->size;
-  switch (job->collective) {
+  switch (collective) {
     case all_gather: MPI_Allgather(input, block, MPI_FLOAT, output, block, MPI_FLOAT, MPI_COMM_WORLD); break;
     case reduce_scatter:
       MPI_Reduce_scatter_block(input, output, block, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
@@ -104,15 +34,14 @@ static void run(const Job* job, const float* input, float* output, int count) {
 static float expected(const Job* job, size_t count, size_t index, int round) {
   const size_t block = count / (size_t)job->size;
   const size_t own = (size_t)job->rank * block;
-  if (job->collective == all_gather) return value_of((int)(index / block), index % block, round);
-  if (job->collective == all_to_all) return value_of((int)(index / block), own + index % block, round);
+  if (collective == all_gather) return value_of((int)(index / block), index % block, round);
+  if (collective == all_to_all) return value_of((int)(index / block), own + index % block, round);
   float sum = 0;
   for (int rank = 0; rank < job->size; ++rank)
-    sum += value_of(rank, job->collective == reduce_scatter ? own + index : index, round);
+    sum += value_of(rank, collective == reduce_scatter ? own + index : index, round);
   return sum;
 }
 
-/// Makes `calls` timed calls on the data of `round`, and returns how many elements the last one got wrong.
 static long time_calls(Job* job, size_t count, int round, int calls, double* times_us) {
   static float pattern[period];
   const size_t padded = (count * sizeof(float) / 4096 + 1) * 4096;
@@ -121,8 +50,8 @@ static long time_calls(Job* job, size_t count, int round, int calls, double* tim
   if (input == NULL || output == NULL) MPI_Abort(MPI_COMM_WORLD, 1);
   for (size_t i = 0; i < period; ++i) pattern[i] = value_of(job->rank, i, round);
   memset(output, 0xff, padded);
-  const size_t given = job->collective == all_gather ? count / (size_t)job->size : count;
-  const size_t taken = job->collective == reduce_scatter ? count / (size_t)job->size : count;
+  const size_t given = collective == all_gather ? count / (size_t)job->size : count;
+  const size_t taken = collective == reduce_scatter ? count / (size_t)job->size : count;
   for (int call = 0; call < calls; ++call) {
     for (size_t at = 0; at < given; at += period) {
       memcpy(input + at, pattern, (given - at < period ? given - at : period) * sizeof(float));
@@ -139,55 +68,12 @@ static long time_calls(Job* job, size_t count, int round, int calls, double* tim
   return wrong;
 }
 
-static int compare(const void* left, const void* right) {
-  const double difference = *(const double*)left - *(const double*)right;
-  return difference < 0 ? -1 : difference > 0;
-}
-
-static void print_row(Job* job, size_t bytes, int calls) {
-  double* times_us = calloc((size_t)calls, sizeof(double));
-  if (times_us == NULL) MPI_Abort(MPI_COMM_WORLD, 1);
-  long wrong = time_calls(job, bytes / sizeof(float), 0, 1, times_us);
-  wrong += time_calls(job, bytes / sizeof(float), 1, calls, times_us);
-  MPI_Allreduce(MPI_IN_PLACE, times_us, calls, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
-  qsort(times_us, (size_t)calls, sizeof(double), compare);
-  if (job->rank == 0)
-    printf("{\"bytes\": %zu, \"time_us\": %.4f, \"wrong\": %ld}", bytes, times_us[calls / 2], wrong);
-  free(times_us);
-}
-
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  Job job = {0};
-  MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &job.size);
-  while (job.collective < collectives && (argc < 2 || strcmp(argv[1], names[job.collective]) != 0))
-    ++job.collective;
-  if (job.collective == collectives) {
+  while (collective < collectives && (argc < 2 || strcmp(argv[1], names[collective]) != 0)) ++collective;
+  if (collective == collectives) {
     fputs("usage: mpi_collectives all_reduce|all_gather|reduce_scatter|all_to_all BYTES:CALLS...\n", stderr);
     MPI_Abort(MPI_COMM_WORLD, 2);
   }
-  MPI_Win window;
-  Line* lines = on_one_host(&job) ? share_lines(&job, &window) : NULL;
-  int pinned = pin(job.rank, job.size);
-  MPI_Allreduce(MPI_IN_PLACE, &pinned, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  if (pinned) job.lines = lines;
-
-  if (job.rank == 0)
-    printf("{\"ranks\": %d, \"pinned\": %s, \"rows\": [", job.size, pinned ? "true" : "false");
-  for (int i = 2; i < argc; ++i) {
-    size_t bytes = 0;
-    int calls = 0;
-    if (sscanf(argv[i], "%zu:%d", &bytes, &calls) != 2 || calls < 1) {
-      fprintf(stderr, "'%s' is not BYTES:CALLS\n", argv[i]);
-      MPI_Abort(MPI_COMM_WORLD, 2);
-    }
-    if (job.rank == 0 && i > 2) printf(", ");
-    print_row(&job, bytes, calls);
-  }
-  if (job.rank == 0) printf("]}\n");
-  if (lines != NULL) MPI_Win_free(&window);
-  MPI_Finalize();
-  return 0;
+  return run_job(time_calls, argc, argv);
 }

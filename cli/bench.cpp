@@ -103,7 +103,10 @@ void add_bench(CLI::App& app, int& exit_code) {
       "Time the other algorithms too, and write a page of HTML with all curves");
   bench->add_flag("--json", typed->json, "Print JSON instead of a table");
   bench->footer("Example: peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric");
-  bench->callback([typed, &exit_code] { exit_code = run_bench(interpret(*typed)); });
+  add_bench_halo(*bench, exit_code);
+  bench->callback([bench, typed, &exit_code] {
+    if (bench->get_subcommands().empty()) exit_code = run_bench(interpret(*typed));
+  });
 }
 
 }  // namespace peerloom::cli

@@ -224,16 +224,22 @@ tune::Workload interpret_workload(const BenchArguments& arguments) {
 
 DataType parse_type(const std::string& name) { return parse_with(type_aliases, "-d", name); }
 
-BenchOptions interpret(const BenchArguments& arguments) {
-  BenchOptions options{
-      .workload = interpret_workload(arguments), .json = arguments.json, .report = arguments.report};
+std::size_t parse_bytes(std::string_view option, std::string_view text) { return parse_size(option, text); }
+
+void interpret_run(const BenchArguments& arguments, BenchOptions& options) {
   Options group;
   if (arguments.backend) group.backend = parse<Backend>("--backend", *arguments.backend);
   // This also finds a bad setting in the environment once, before each rank would.
   options.backend = resolve(group).backend;
   interpret_ranks(arguments, options);
-  interpret_root(arguments, options);
   interpret_sizes(arguments, options);
+}
+
+BenchOptions interpret(const BenchArguments& arguments) {
+  BenchOptions options{
+      .workload = interpret_workload(arguments), .json = arguments.json, .report = arguments.report};
+  interpret_run(arguments, options);
+  interpret_root(arguments, options);
   if (arguments.plan) options.plan_file = *arguments.plan;
   return options;
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tune/workload.hpp"
@@ -38,6 +39,11 @@ struct BenchOptions {
   /// The arguments that make a launched rank do its part in this run.
   std::vector<std::string> rank_arguments() const;
 };
+
+/// A value of -b or the like.
+std::size_t parse_bytes(std::string_view option, std::string_view text);
+/// Takes only what says where the ranks run, and the sizes.
+void interpret_run(const BenchArguments& arguments, BenchOptions& options);
 
 /// A value of -d.
 DataType parse_type(const std::string& name);

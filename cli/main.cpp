@@ -42,14 +42,16 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
     const std::string fault = unknown.empty() ? "no command given" : quote(unknown[0]) + " is not a command";
     return fmt::format("{}; use one of {}, or --help", fault, list_commands(app));
   }
-  const CLI::App& command = *chosen[0];
+  const std::vector<CLI::App*> inner = chosen[0]->get_subcommands();
+  const CLI::App& command = inner.empty() ? *chosen[0] : *inner[0];
+  const std::string name = chosen[0]->get_name() + (inner.empty() ? "" : " " + command.get_name());
   if (!unknown.empty() && unknown[0] != "--") {
-    return fmt::format("{} does not take {}; its options are {}", command.get_name(), quote(unknown[0]),
+    return fmt::format("{} does not take {}; its options are {}", name, quote(unknown[0]),
                        list_options(command));
   }
   std::string message = error.what();
   std::erase_if(message, [](unsigned char c) { return c < ' '; });
-  return fmt::format("{}; see 'peerloom {} --help'", message, command.get_name());
+  return fmt::format("{}; see 'peerloom {} --help'", message, name);
 }
 
 int run_command(int argc, char** argv) {

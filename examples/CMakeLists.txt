@@ -8,9 +8,11 @@ foreach(source IN LISTS sources)
   if(NOT name STREQUAL producer_consumer)
     add_test(NAME example.${name} COMMAND ${command})
     set_tests_properties(example.${name} PROPERTIES TIMEOUT 120)
+  endif()
+  if(NOT name MATCHES "^(heat|producer_consumer)$")
     continue()
   endif()
-  # It has a kernel, so it needs a device.
+  # It has a kernel, so it runs on each kind of device.
   add_test(NAME example.${name}.cuda COMMAND ${command})
   set_tests_properties(example.${name}.cuda PROPERTIES TIMEOUT 120 ENVIRONMENT PEERLOOM_BACKEND=cuda
     SKIP_REGULAR_EXPRESSION "cannot load the CUDA driver|CUDA does not start|finds no GPU")

@@ -16,13 +16,14 @@ PARTS = ("include", "src", "cli", "examples", "tests", "benchmarks")
 # The public classes whose bodies are in src/api. The other public headers hold value types.
 API_HEADERS = {
     f"include/peerloom/{name}.hpp"
-    for name in ("autotune", "bundle", "device", "group", "peerloom", "plan", "program", "symmetric")
+    for name in "autotune bundle device group halo peer_pool peerloom plan program symmetric".split()
 }
 CLI_MAY_USE = (
     "cli/",
     "include/",
     "src/base/",
     "src/plan/file/",
+    "src/plan/halo/",
     "src/plan/show/",
     "src/plan/limits.hpp",
     "src/plan/collective.hpp",

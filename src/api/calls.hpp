@@ -9,14 +9,18 @@ inline ops::Engine& engine_of(const Group& group) { return Internals::engine(gro
 /// Makes a call. If the group has failed, the rank's kernels end before that is thrown: unwinding frees
 /// buffers, and freeing does not wait for the kernels that use them.
 template <class Call>
-auto make(const Group& group, const Call& call) {
-  ops::Engine& engine = engine_of(group);
+auto make(ops::Engine& engine, const Call& call) {
   try {
     return call(engine);
   } catch (const GroupFailure&) {
     engine.finish();
     throw;
   }
+}
+
+template <class Call>
+auto make(const Group& group, const Call& call) {
+  return make(engine_of(group), call);
 }
 
 }  // namespace peerloom

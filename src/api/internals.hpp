@@ -10,6 +10,8 @@ struct Internals {
   static bool is_open(const Group& group) { return group.state_ != nullptr; }
   /// Throws `InvalidArgument` unless the group is open.
   static ops::Engine& engine(const Group& group);
+  /// See `Engine::skip_to_call`.
+  static void skip_to_call(Halo& halo, std::uint32_t number);
   static ops::Scale scale_of(const Factor& factor);
 };
 

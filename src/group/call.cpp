@@ -66,6 +66,9 @@ std::string describe(const Call& call) {
     case Call::Kind::add_algorithm: return "add_algorithm()";
     case Call::Kind::set_default: return "set_default()";
     case Call::Kind::load: return "load()";
+    case Call::Kind::peer_pool: return "PeerPool()";
+    case Call::Kind::make_halo: return "Halo()";
+    case Call::Kind::halo: return "a halo exchange";
     case Call::Kind::send: return fmt::format("send(count {}, {}, to rank {})", call.count, type, call.root);
     case Call::Kind::receive:
       return fmt::format("receive(count {}, {}, from rank {})", call.count, type, call.root);

@@ -31,9 +31,12 @@ struct Call {
     add_algorithm,
     set_default,
     load,
-    /// These two are between a pair of ranks, and stay out of the log.
+    peer_pool,
+    make_halo,
+    /// These are between a pair of ranks, and stay out of the log.
     send,
     receive,
+    halo,
   };
   using Words = std::array<std::uint64_t, 2>;
 

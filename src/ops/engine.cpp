@@ -11,10 +11,10 @@
 #include "group/transport/transport.hpp"
 #include "ops/arguments.hpp"
 #include "ops/collectives.hpp"
+#include "ops/halos.hpp"
 #include "ops/limits.hpp"
 #include "ops/one_sided.hpp"
 #include "ops/tuning/agreement.hpp"
-#include "ops/turn.hpp"
 #include "ops/two_sided.hpp"
 
 namespace peerloom::ops {
@@ -83,17 +83,20 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
   two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);
   tuning_ = std::move(tuning);
   start_tuning(position.parent != nullptr);
-  heap_->attach([this] {
+  const auto idle = [this] {
     // Asked from destructors. A device that has an error runs nothing more.
     try {
       return executor_->idle();
     } catch (const Error&) {
       return true;
     }
-  });
+  };
+  halos_ = std::make_unique<Halos>(idle);
+  heap_->attach(idle);
   duty_ = member_.assign([this] {
     executor_->tend();
     heap_->sweep();
+    halos_->sweep();
   });
 
   if (settings_.log >= LogLevel::info) {

@@ -12,6 +12,7 @@
 #include "group/heap.hpp"
 #include "group/member.hpp"
 #include "ops/request.hpp"
+#include "ops/turn.hpp"
 #include "peerloom/message.hpp"
 
 namespace peerloom::plan {
@@ -25,6 +26,7 @@ class Executor;
 namespace peerloom::ops {
 
 class Collectives;
+class Halos;
 class OneSided;
 class TuningFile;
 class TwoSided;
@@ -59,6 +61,10 @@ class Engine {
   std::shared_ptr<const group::Region> rendezvous(void* data, std::size_t bytes);
   void copy(View to, ConstView from, std::optional<Stream> stream = {});
   OneSided& one_sided() { return *one_sided_; }
+  group::SymmetricHeap& heap() { return *heap_; }
+  Halos& halos() { return *halos_; }
+  /// For a call that is made on one of the engine's parts.
+  Turn take_turn() { return {member_, busy_}; }
 
   /// `call` is the name that errors give.
   void exchange(std::string_view call, std::span<const Send> sends, std::span<const Receive> receives,
@@ -105,6 +111,7 @@ class Engine {
   std::shared_ptr<const TuningFile> tuning_;
   std::unique_ptr<OneSided> one_sided_;
   std::unique_ptr<TwoSided> two_sided_;
+  std::unique_ptr<Halos> halos_;
   std::atomic<bool> busy_ = false;
   bool closed_ = false;
   group::Member::Duty duty_;

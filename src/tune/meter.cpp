@@ -12,33 +12,11 @@
 
 #include "ops/collectives.hpp"
 #include "peerloom/error.hpp"
+#include "tune/timing.hpp"
 #include "tune/workspace.hpp"
 
 namespace peerloom::tune {
 namespace {
-
-template <class Work>
-float microseconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<float, std::micro>(std::chrono::steady_clock::now() - start).count();
-}
-
-/// Collective. Takes the slowest rank's time for each sample, and then the median of those.
-double median_of_slowest(ops::Engine& engine, std::vector<float> times) {
-  using Batch = std::array<float, group::Contribution::capacity / sizeof(float)>;
-  for (std::span<float> rest = times; !rest.empty();) {
-    Batch mine{};
-    const std::size_t length = std::min(rest.size(), mine.size());
-    std::copy_n(rest.begin(), length, mine.begin());
-    for (const Batch& theirs : gather(engine, mine)) {
-      for (std::size_t i = 0; i < length; ++i) rest[i] = std::max(rest[i], theirs[i]);
-    }
-    rest = rest.subspan(length);
-  }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
-}
 
 Workspace workspace_for(const ops::Engine& engine, const Workload& workload, std::size_t bytes) {
   return {workload, bytes / workload.bytes_per_count(engine.size()), engine.rank(), engine.size()};
@@ -257,15 +235,7 @@ Meter::Meter(ops::Engine& engine, const Workload& workload, std::size_t most_byt
   if (workload.plan) engine.add_algorithm(workload.plan->loaded);
 }
 
-Conditions Meter::conditions() const {
-  return {.workload = workload_,
-          .ranks = engine_.size(),
-          .threads = engine_.size() > workload_.hosts && engine_.member().one_process(),
-          .backend = engine_.device().backend(),
-          .device = engine_.device().name(),
-          .ranks_per_device = engine_.ranks_per_device(),
-          .pinned = pinning_.all_pinned()};
-}
+Conditions Meter::conditions() const { return conditions_of(engine_, workload_, pinning_.all_pinned()); }
 
 Row Meter::measure(std::size_t bytes) {
   return measure(bytes, [&engine = engine_](const ops::Request& request) { engine.run(request); });

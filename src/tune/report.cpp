@@ -29,21 +29,6 @@ double bus_factor(const Workload& workload, int ranks) {
 
 }  // namespace
 
-std::string describe_ranks(const Conditions& conditions) {
-  const std::string where = fmt::format("{} ({})", name_of(conditions.backend), conditions.device);
-  if (conditions.ranks == 1) return "1 rank on " + where;
-  std::string text = fmt::format("{} ranks as {} on {}", conditions.ranks,
-                                 conditions.threads ? "threads" : "processes", where);
-  if (conditions.backend == Backend::cpu) {
-    text += conditions.pinned ? ", each pinned to a core" : ", sharing cores";
-  } else if (conditions.ranks_per_device > 1) {
-    text += fmt::format("; {} ranks share one device, so their data crosses no link",
-                        conditions.ranks_per_device);
-  }
-  if (conditions.workload.hosts > 1) text += fmt::format("; {} hosts", conditions.workload.hosts);
-  return text;
-}
-
 std::string describe_workload(const Workload& workload) {
   std::string text = plan::printable(workload.collective_name());
   if (workload.has_root()) text += fmt::format(" with root {}", workload.root);
@@ -65,6 +50,21 @@ double bus_bandwidth(const Row& row, const Conditions& conditions) {
 std::optional<std::size_t> wrong_count(const Row& row, const Conditions& conditions) {
   if (row.faults.total() == 0 && !conditions.workload.states_result()) return std::nullopt;
   return row.faults.total();
+}
+
+std::string describe_ranks(const Conditions& conditions) {
+  const std::string where = fmt::format("{} ({})", name_of(conditions.backend), conditions.device);
+  if (conditions.ranks == 1) return "1 rank on " + where;
+  std::string text = fmt::format("{} ranks as {} on {}", conditions.ranks,
+                                 conditions.threads ? "threads" : "processes", where);
+  if (conditions.backend == Backend::cpu) {
+    text += conditions.pinned ? ", each pinned to a core" : ", sharing cores";
+  } else if (conditions.ranks_per_device > 1) {
+    text += fmt::format("; {} ranks share one device, so their data crosses no link",
+                        conditions.ranks_per_device);
+  }
+  if (conditions.workload.hosts > 1) text += fmt::format("; {} hosts", conditions.workload.hosts);
+  return text;
 }
 
 std::string_view describe_method(Backend backend) {

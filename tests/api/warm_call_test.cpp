@@ -8,6 +8,7 @@
 
 #include "api/internals.hpp"
 #include "base/names.hpp"
+#include "peerloom/halo.hpp"
 #include "support/fixture.hpp"
 #include "support/trial.hpp"
 #include "support/tuning.hpp"
@@ -100,6 +101,24 @@ TEST_P(WarmCall, WithMessagesOrACountPerRankAllocatesNothing) {
     const auto calls = [&] {
       group.send_receive(std::array{Send{from, 1 - group.rank()}}, std::array{Receive{to, 1 - group.rank()}});
       group.all_to_all_v(from, counts, to, counts);
+    };
+    calls();
+    EXPECT_EQ(allocations_of(calls), 0U);
+  });
+}
+
+TEST_P(WarmCall, OfAHaloAllocatesNothing) {
+  run(2, [](Group& group) {
+    Halo halo(group, {{0, 2, 1, 1, Boundary::periodic}, {1}});
+    const Symmetric<float> memory = group.allocate<float>(400'000);
+    const auto calls = [&] {
+      for (const std::int64_t columns : {10, 100'000}) {
+        const Tensor padded = Tensor::of(memory.local().data(), {4, columns});
+        halo.exchange(padded);
+        halo.adjoint(padded, group.stream());
+        halo.start(padded);
+        halo.finish();
+      }
     };
     calls();
     EXPECT_EQ(allocations_of(calls), 0U);

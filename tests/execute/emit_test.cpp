@@ -169,6 +169,8 @@ TEST_P(Compile, OneRankAndMoreThanABatchOfRanks) {
 TEST_P(Compile, BarriersTransfersAndPlansOfSeveralWorkers) {
   expect_binary(transfer_source, transfer_kernel_name);
   expect_binary(exchange_source, exchange_kernel_name);
+  expect_binary(halo_source, halo_kernel_name);
+  expect_binary(halo_adjoint_source, halo_kernel_name);
   for (const plan::Plan& plan :
        {algorithms::barrier(1), algorithms::barrier(64), samples::all_gather_with_credits()}) {
     expect_binary(emit_kernel(plan, 0, DataType::uint8, Reduce::sum));

@@ -9,11 +9,16 @@ namespace peerloom::execute {
 
 inline constexpr const char* plan_kernel_name = "run_plan";
 
-/// The two kernels that are not generated.
+/// The kernels that are not generated.
 inline constexpr const char* transfer_source = "#include \"peerloom/device/detail/transfer.hpp\"\n";
 inline constexpr const char* transfer_kernel_name = "run_transfer";
 inline constexpr const char* exchange_source = "#include \"peerloom/device/detail/exchange.hpp\"\n";
 inline constexpr const char* exchange_kernel_name = "run_exchange";
+inline constexpr const char* halo_source =
+    "#include \"peerloom/device/detail/halo.hpp\"\nPEERLOOM_HALO_KERNEL(false)\n";
+inline constexpr const char* halo_adjoint_source =
+    "#include \"peerloom/device/detail/halo.hpp\"\nPEERLOOM_HALO_KERNEL(true)\n";
+inline constexpr const char* halo_kernel_name = "run_halo";
 
 /// The threads of a worker: what the plan asks for, in whole warps and as far as its kernel can.
 int threads_for(const plan::Plan& plan);

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <vector>
 
 #include "execute/device/kernel_faults.hpp"
 #include "group/diagnosis.hpp"
+#include "plan/halo/label.hpp"
 
 namespace peerloom::execute {
 namespace {
@@ -20,7 +22,8 @@ detail::u64 now_ns() {
       std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
 }
 
-Failure explain(const group::Member& member, const Fault& fault) {
+Failure explain(const group::Member& member, const detail::Mailbox& mailbox) {
+  const Fault& fault = mailbox.fault;
   const auto call = group::Call::from({fault.call[0], fault.call[1]});
   const group::Awaited signal{.compare = static_cast<Compare>(fault.call[0]), .value = fault.call[1]};
   std::vector<int> absent;
@@ -29,7 +32,8 @@ Failure explain(const group::Member& member, const Fault& fault) {
   }
   const group::BlockEnd own{member.rank(), fault.peers_call[0]};
   const group::BlockEnd peers{fault.peer, fault.peers_call[1]};
-  const bool message = call.kind == group::Call::Kind::send || call.kind == group::Call::Kind::receive;
+  const bool message = call.kind == group::Call::Kind::send || call.kind == group::Call::Kind::receive ||
+                       call.kind == group::Call::Kind::halo;
   switch (fault.kind) {
     case Fault::sent_count: return counts_disagree(call, own, peers);
     case Fault::expected_count: return counts_disagree(call, peers, own);
@@ -41,6 +45,10 @@ Failure explain(const group::Member& member, const Fault& fault) {
       return {Failure::Kind::mismatch,
               describe_mismatch(member.rank(), call, fault.peer,
                                 group::Call::from({fault.peers_call[0], fault.peers_call[1]}))};
+    case Fault::halo_mismatch:
+      return {Failure::Kind::mismatch, plan::halo::describe_mismatch(
+                                           member.rank(), std::bit_cast<plan::halo::Label>(mailbox.labels[0]),
+                                           fault.peer, std::bit_cast<plan::halo::Label>(mailbox.labels[1]))};
     case Fault::timeout:
       if (message) return message_timed_out(member, call);
       return timed_out(member, describe(call) + " on its device", absent, fault.peer);
@@ -77,7 +85,7 @@ void DeviceHealth::poll() {
   // Pairs with the store in the device's `report`.
   if (std::atomic_ref(mailbox_->faulted).load(std::memory_order_acquire) == 0 || member_.board().failed())
     return;
-  member_.fail(explain(member_, mailbox_->fault));
+  member_.fail(explain(member_, *mailbox_));
 }
 
 void DeviceHealth::tend() {

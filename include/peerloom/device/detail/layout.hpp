@@ -61,6 +61,8 @@ struct Fault {
     overlap,
     signal_timeout,
     signal_abandoned,
+    /// The mailbox has the two labels.
+    halo_mismatch,
     /// The rest are the device API's. For these two, `call` has a `Place`, and the barrier or the tag.
     wait_timeout,
     wait_abandoned,
@@ -123,6 +125,8 @@ struct Mailbox {
   /// Written by the host ten times a second, for devices that have no clock.
   u64 clock_ns;
   Errands errands;
+  /// Written with a fault: what this rank and its peer say of a halo's face.
+  u64 labels[2][8];
 };
 
 /// Who a kernel runs for.

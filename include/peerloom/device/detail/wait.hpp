@@ -24,11 +24,17 @@ PEERLOOM_INLINE u64* arena_word(const Identity& self, u64 offset) {
   return reinterpret_cast<u64*>(self.arena + offset);
 }
 
-/// The first fault of a rank is the one that the host hears of.
-PEERLOOM_INLINE void report(const Identity& self, const Fault& fault) {
+/// The first fault of a rank is the one that the host hears of. `annotate` writes what else goes with it.
+template <class Annotate>
+PEERLOOM_INLINE void report(const Identity& self, const Fault& fault, Annotate&& annotate) {
   if (fetch_or(arena_word(self, arena::fault_claim), 1) != 0) return;
   self.mailbox->fault = fault;
+  annotate(*self.mailbox);
   store_release(&self.mailbox->faulted, 1);  // Pairs with the host's load in `DeviceHealth::poll`.
+}
+
+PEERLOOM_INLINE void report(const Identity& self, const Fault& fault) {
+  report(self, fault, [](Mailbox& /*mailbox*/) {});
 }
 
 /// An abort takes the claim too, so that later kernels see it without asking the host.

@@ -1,0 +1,120 @@
+#include "bench_halo_options.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/tensor.hpp"
+#include "base/text.hpp"
+#include "group/environment.hpp"
+#include "peerloom/error.hpp"
+#include "plan/halo/schedule.hpp"
+
+namespace peerloom::cli {
+namespace {
+
+/// Numbers with 'x' or ',' between them.
+std::vector<std::int64_t> numbers(std::string_view option, std::string_view text, int least,
+                                  std::size_t most_numbers) {
+  std::vector<std::int64_t> all;
+  for (std::size_t first = 0; first <= text.size();) {
+    const std::size_t end = std::min(text.find_first_of("x,", first), text.size());
+    const std::string_view word = trim(text.substr(first, end - first));
+    int number = 0;
+    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc() || stop != word.data() + word.size() || number < least ||
+        all.size() == most_numbers) {
+      throw InvalidArgument(
+          most_numbers == 1
+              ? fmt::format("{} takes a whole number from {} up, not {}", option, least, quote(text))
+              : fmt::format("{} takes up to {} whole numbers from {} up, such as 2x3 or 2,3, not {}", option,
+                            most_numbers, least, quote(text)));
+    }
+    all.push_back(number);
+    first = end + 1;
+  }
+  return all;
+}
+
+/// Tensors of [runs, rows, elements of a run], to be split along the rows.
+std::vector<Dimensions> sweep(const HaloArguments& arguments, const BenchOptions& run, std::int64_t width) {
+  if (arguments.axes || arguments.grid || arguments.layout)
+    throw InvalidArgument("--axes, --grid and --layout need --shape");
+  const std::size_t row_unit = size_of(run.workload.type) * static_cast<std::size_t>(width);
+  std::vector<Dimensions> shapes;
+  for (const std::size_t bytes : run.sizes()) {
+    const std::size_t wanted =
+        arguments.run_bytes ? std::min(parse_bytes("--run", *arguments.run_bytes), bytes) : bytes;
+    const std::size_t elements = std::max<std::size_t>(wanted / row_unit, 1);
+    shapes.push_back({static_cast<std::int64_t>(bytes / (elements * row_unit)), 6 * width,
+                      static_cast<std::int64_t>(elements)});
+  }
+  return shapes;
+}
+
+std::vector<HaloAxis> grid_of(const HaloArguments& arguments, const Dimensions& shape, HaloAxis model) {
+  const std::vector<std::int64_t> ranks =
+      numbers("--grid", arguments.grid.value_or(std::to_string(model.ranks)), 1, 3);
+  std::vector<std::int64_t> axes;
+  if (arguments.axes) axes = numbers("--axes", *arguments.axes, 0, 3);
+  // By default, the spatial axes of an image or a volume.
+  const std::int64_t first = shape.size() >= 4 ? 2 : arguments.shape ? 0 : 1;
+  for (std::int64_t i = 0; !arguments.axes && i < std::ssize(ranks); ++i) axes.push_back(first + i);
+  if (axes.size() != ranks.size())
+    throw InvalidArgument(
+        fmt::format("--axes names {} axes, so --grid needs as many numbers of ranks", axes.size()));
+  std::vector<HaloAxis> grid;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    model.axis = static_cast<int>(axes[i]);
+    model.ranks = static_cast<int>(ranks[i]);
+    grid.push_back(model);
+  }
+  return grid;
+}
+
+/// Finds once, before any rank starts, what each would.
+void check(const HaloBench& bench, int ranks) {
+  const plan::halo::Grid grid(bench.grid, bench.options.corners, 0, ranks);
+  for (const Dimensions& shape : bench.shapes) {
+    const Tensor interior{nullptr, bench.run.workload.type, shape, strides_of(shape, bench.layout)};
+    for (const HaloAxis& axis : grid.axes()) {
+      const std::int64_t least = axis.before + (axis.boundary == Boundary::reflect ? 1 : 0);
+      if (shape[axis_of("--axes", interior, axis.axis)] < least) {
+        throw InvalidArgument(
+            fmt::format("a width of {} needs an interior of {} along axis {}, which {} lacks", axis.before,
+                        least, axis.axis, describe(shape)));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+HaloBench interpret(const HaloArguments& arguments) {
+  const BenchArguments& typed = arguments.run;
+  HaloBench bench{.run = {.min_bytes = 1 << 10, .max_bytes = 4 << 20, .factor = 4, .json = typed.json}};
+  if (typed.type) bench.run.workload.type = parse_type(*typed.type);
+  if (typed.buffers) bench.run.workload.buffers = parse<tune::Buffers>("--buffers", *typed.buffers);
+  interpret_run(typed, bench.run);
+  bench.options.corners = !arguments.faces_only;
+  if (arguments.max_blocks)
+    bench.options.max_blocks = numbers("--max-blocks", *arguments.max_blocks, 1, 1)[0];
+  if (arguments.layout) bench.layout = parse<Layout>("--layout", *arguments.layout);
+
+  const int ranks = bench.run.ranks ? *bench.run.ranks : group::read_launch().size;
+  const std::int64_t width = numbers("--width", arguments.width.value_or("1"), 1, 1)[0];
+  if (!arguments.shape) {
+    bench.shapes = sweep(arguments, bench.run, width);
+  } else if (typed.min_bytes || typed.max_bytes || typed.factor || arguments.run_bytes) {
+    throw InvalidArgument("give either --shape, or -b, -e, -f and --run");
+  } else {
+    bench.shapes = {Dimensions(numbers("--shape", *arguments.shape, 1, max_dimensions))};
+  }
+  const auto boundary = parse<Boundary>("--boundary", arguments.boundary.value_or("periodic"));
+  bench.grid = grid_of(arguments, bench.shapes[0], {0, ranks, width, width, boundary});
+  check(bench, ranks);
+  return bench;
+}
+
+}  // namespace peerloom::cli
