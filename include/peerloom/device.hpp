@@ -41,6 +41,8 @@ class PEERLOOM_API Device {
   Backend backend() const noexcept { return backend_; }
   int index() const noexcept { return index_; }
   std::string name() const;
+  /// False for the host's own cores, under whichever backend. The host can use their memory directly.
+  bool is_gpu() const;
   /// What an empty `Stream` stands for. On SYCL it points to a `sycl::queue`, whose context and device are
   /// those to make other queues with.
   Stream default_stream() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -22,9 +23,7 @@ namespace peerloom {
 
 class Arguments;
 class Bundle;
-class Halo;
 class Kernel;
-class PeerPool;
 class Plan;
 class Store;
 struct Grid;
@@ -42,6 +41,17 @@ struct CallOptions {
   std::string_view algorithm{};
   /// Makes a sum pre-multiplied. All ranks give one or none does, and each may give its own.
   std::optional<Factor> factor{};
+};
+
+/// Any collective call as a value, for code that queues calls or drives several ranks.
+struct CollectiveCall {
+  Collective collective = Collective::all_reduce;
+  ConstView input{};
+  View output{};
+  /// Each is ignored by a collective that has none.
+  Reduce op = Reduce::sum;
+  int root = 0;
+  CallOptions options{};
 };
 
 /// Whether a group has failed, and why.
@@ -62,7 +72,7 @@ class Status {
 ///
 /// All ranks make the *collective* calls in the same order, with the same count, type and operation;
 /// otherwise they get a `Mismatch`. One thread at a time may use a group, but any thread may call
-/// `status` and `abort`.
+/// `status`, `idle`, `set_timeout` and `abort`.
 class PEERLOOM_API Group {
  public:
   /// Joins the job that `peerloom run`, torchrun, mpirun or srun started. With no launcher, a group of one.
@@ -142,6 +152,14 @@ class PEERLOOM_API Group {
   void gather(ConstView input, View output, int root, const CallOptions& options = {});
   void scatter(ConstView input, View output, int root, const CallOptions& options = {});
 
+  // Calls as values
+
+  void run(const CollectiveCall& call);
+  /// Collective. Does ahead of time what a first call of its kind waits for its peers for, and moves no data.
+  void prepare(const CollectiveCall& call);
+  /// Whether there is nothing left to prepare. It throws the `InvalidArgument` that the call would.
+  bool is_prepared(const CollectiveCall& call) const;
+
   // Collectives with a count per rank. Blocks follow each other with no gap.
 
   /// Rank r gives `counts[r]` elements. In place: `input` is this rank's part of `output`.
@@ -197,6 +215,12 @@ class PEERLOOM_API Group {
   void synchronize();
   /// The same, after all else on `stream`, such as replays of a graph.
   void synchronize(Stream stream);
+  /// Whether all that this rank has enqueued is known to be done, which it never is once a graph has captured
+  /// a call. It does not block.
+  bool idle() const;
+  /// Replaces `Options::timeout` on this rank, for the waits under way too, and for subgroups made later.
+  void set_timeout(std::chrono::duration<double> timeout);
+  std::chrono::duration<double> timeout() const;
   /// Costs one load while all is well.
   Status status() const;
   /// Fails the group on all ranks, which ends their waits on the host and on the device.

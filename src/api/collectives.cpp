@@ -2,12 +2,14 @@
 
 #include "api/calls.hpp"
 #include "api/plan_state.hpp"
+#include "base/names.hpp"
+#include "ops/arguments.hpp"
 
 namespace peerloom {
 namespace {
 
-void call(const Group& group, Collective collective, ConstView input, View output, Reduce op, int root,
-          const CallOptions& options) {
+inline ops::Request request_of(Collective collective, ConstView input, View output, Reduce op, int root,
+                               const CallOptions& options) {
   // Field by field, since GCC would begin a braced list by clearing all with a slow string instruction.
   ops::Request request;
   request.collective = collective;
@@ -18,6 +20,20 @@ void call(const Group& group, Collective collective, ConstView input, View outpu
   request.algorithm = options.algorithm;
   request.root = root;
   if (options.factor) request.scale = Internals::scale_of(*options.factor);
+  return request;
+}
+
+ops::Request request_of(const CollectiveCall& call) {
+  if (!is_named(call.collective))
+    ops::refuse("run", "there is no collective number " + std::to_string(static_cast<int>(call.collective)));
+  return request_of(call.collective, call.input, call.output,
+                    reduces(call.collective) ? call.op : Reduce::sum,
+                    is_rooted(call.collective) ? call.root : 0, call.options);
+}
+
+void call(const Group& group, Collective collective, ConstView input, View output, Reduce op, int root,
+          const CallOptions& options) {
+  const ops::Request request = request_of(collective, input, output, op, root, options);
   make(group, [&](ops::Engine& engine) { engine.run(request); });
 }
 
@@ -66,6 +82,19 @@ void Group::gather(ConstView input, View output, int root, const CallOptions& op
 
 void Group::scatter(ConstView input, View output, int root, const CallOptions& options) {
   call(*this, Collective::scatter, input, output, Reduce::sum, root, options);
+}
+
+void Group::run(const CollectiveCall& call) {
+  const ops::Request request = request_of(call);
+  make(*this, [&](ops::Engine& engine) { engine.run(request); });
+}
+
+void Group::prepare(const CollectiveCall& call) {
+  make(*this, [&](ops::Engine& engine) { engine.warm(request_of(call)); });
+}
+
+bool Group::is_prepared(const CollectiveCall& call) const {
+  return engine_of(*this).is_warm(request_of(call));
 }
 
 void Group::all_gather_v(ConstView input, View output, std::span<const std::size_t> counts,

@@ -22,6 +22,8 @@ int Device::count(Backend backend) {
 
 std::string Device::name() const { return backend::open(backend_, index_).name(); }
 
+bool Device::is_gpu() const { return backend::is_gpu(backend::open(backend_, index_)); }
+
 Stream Device::default_stream() const { return backend::open(backend_, index_).default_stream(); }
 
 std::string Device::target() const {

@@ -133,6 +133,11 @@ void Group::wait_signal(const std::uint64_t* word, Compare compare, std::uint64_
 void Group::synchronize() { engine_of(*this).synchronize(); }
 void Group::synchronize(Stream stream) { engine_of(*this).synchronize(stream); }
 
+bool Group::idle() const { return engine_of(*this).idle(); }
+
+void Group::set_timeout(std::chrono::duration<double> timeout) { engine_of(*this).set_timeout(timeout); }
+std::chrono::duration<double> Group::timeout() const { return engine_of(*this).member().timeout(); }
+
 Status Group::status() const {
   Status status;
   try {

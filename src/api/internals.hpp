@@ -5,6 +5,8 @@
 
 namespace peerloom {
 
+class Halo;
+
 /// The way behind a `Group`, for the project's own command and tests.
 struct Internals {
   static bool is_open(const Group& group) { return group.state_ != nullptr; }

@@ -60,14 +60,6 @@ double seconds_from_environment() {
   return seconds;
 }
 
-std::chrono::nanoseconds timeout(const Options& options) {
-  const double seconds = options.timeout ? options.timeout->count() : seconds_from_environment();
-  if (!(seconds > 0)) throw InvalidArgument(fmt::format("the timeout must be positive, not {} s", seconds));
-  constexpr double decades = 1e9;  // Keeps deadlines clear of overflow.
-  return std::chrono::ceil<std::chrono::nanoseconds>(
-      std::chrono::duration<double>(std::min(seconds, decades)));
-}
-
 std::string cache_dir(const Options& options) {
   if (options.cache_dir && (options.cache_dir->empty() || options.cache_dir->find('\0') != std::string::npos))
     throw InvalidArgument(fmt::format("cache_dir must be a path, not {}", quote(*options.cache_dir)));
@@ -119,6 +111,14 @@ std::optional<std::string> text(const std::optional<std::string>& given, const V
 
 }  // namespace
 
+std::chrono::nanoseconds checked_timeout(std::chrono::duration<double> timeout) {
+  const double seconds = timeout.count();
+  if (!(seconds > 0)) throw InvalidArgument(fmt::format("the timeout must be positive, not {} s", seconds));
+  constexpr double decades = 1e9;  // Keeps deadlines clear of overflow.
+  return std::chrono::ceil<std::chrono::nanoseconds>(
+      std::chrono::duration<double>(std::min(seconds, decades)));
+}
+
 Settings resolve(const Options& options) {
   if (options.staging_bytes && *options.staging_bytes < std::size_t{1} << 20) {
     throw InvalidArgument(
@@ -132,7 +132,8 @@ Settings resolve(const Options& options) {
   }
   return {.backend = choice(options.backend, backend_variable),
           .heap = choice(options.heap, heap_variable),
-          .timeout = timeout(options),
+          .timeout = checked_timeout(
+              options.timeout ? *options.timeout : std::chrono::duration<double>(seconds_from_environment())),
           .log = choice(options.log, log_variable),
           .device = options.device,
           .staging_bytes = options.staging_bytes,

@@ -34,6 +34,8 @@ struct Settings {
 
 /// Throws an `InvalidArgument` that names a bad option or variable.
 Settings resolve(const Options& options);
+/// Throws an `InvalidArgument` unless it is positive.
+std::chrono::nanoseconds checked_timeout(std::chrono::duration<double> timeout);
 
 struct Variable {
   const char* name;

@@ -14,7 +14,7 @@ namespace {
 using Kind = Failure::Kind;
 
 double timeout_seconds(const Member& member) {
-  return std::chrono::duration<double>(member.settings().timeout).count();
+  return std::chrono::duration<double>(member.timeout()).count();
 }
 
 std::string condition_of(const Awaited& signal) {
@@ -127,7 +127,7 @@ Failure diagnose_message(const Member& member, const Call& message, bool overdue
 }  // namespace
 
 Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nanoseconds waited) {
-  const bool overdue = waited >= member.settings().timeout;
+  const bool overdue = waited >= member.timeout();
   switch (awaited.kind) {
     case Awaited::Kind::call: return diagnose_call(member, awaited.peer, overdue);
     case Awaited::Kind::quiet_device: return diagnose_load(member, overdue);

@@ -58,6 +58,9 @@ class Member {
   int rank() const { return position_.rank; }
   int size() const { return position_.size; }
   const Settings& settings() const { return settings_; }
+  /// It starts as that of the settings. Any thread may change it.
+  std::chrono::nanoseconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(std::chrono::nanoseconds timeout) { timeout_.store(timeout, std::memory_order_relaxed); }
   const Board& board() const { return board_; }
   int rank_in_job(int peer) const {
     return position_.in_job.empty() ? peer : position_.in_job[static_cast<std::size_t>(peer)];
@@ -160,6 +163,7 @@ class Member {
   Id id_;
   Position position_;
   const Settings& settings_;
+  std::atomic<std::chrono::nanoseconds> timeout_{settings_.timeout};
   Birthplace birthplace_;
   std::uint64_t calls_ = 0;
   std::uint64_t meetings_ = 0;

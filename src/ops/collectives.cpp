@@ -244,6 +244,13 @@ inline void Collectives::check_reach(const execute::Work& work) {
   }
 }
 
+bool Collectives::is_warm(const Request& request) {
+  const execute::Work work = resolve(request);
+  check_reach(work);
+  const auto found = routines_.find(work.call.words()[1]);
+  return found != routines_.end() && found->second;
+}
+
 void Collectives::run(const Request& request) {
   RecentCalls::Entry* const recent =
       RecentCalls::takes(request) ? &recent_.entry_for(request, heap_.changes()) : nullptr;

@@ -43,6 +43,8 @@ class Collectives {
   const TunedPlans::Tuned* tuned_for(const Request& request) const;
   /// Collective. Does what the call does only when it is cold.
   void warm(const Request& request);
+  /// Throws what the call would.
+  bool is_warm(const Request& request);
 
   TunedPlans& tuned_plans() { return tuned_plans_; }
   /// Collective. Later calls follow the file's entries for this hardware.

@@ -147,7 +147,10 @@ void Engine::finish() noexcept {
 
 std::unique_ptr<Engine> Engine::split(int color, int key) {
   const auto subgroup = group::Invitation::split(member_, color, key);
-  return subgroup ? std::make_unique<Engine>(subgroup->id, subgroup->position, settings_, tuning_) : nullptr;
+  if (!subgroup) return nullptr;
+  Settings inherited = settings_;
+  inherited.timeout = member_.timeout();
+  return std::make_unique<Engine>(subgroup->id, subgroup->position, std::move(inherited), tuning_);
 }
 
 std::shared_ptr<const group::Region> Engine::allocate(std::size_t bytes) {
@@ -205,6 +208,13 @@ void Engine::run(const UnevenRequest& request) {
   collectives_->run(request);
 }
 
+void Engine::warm(const Request& request) {
+  const Turn turn(member_, busy_);
+  collectives_->warm(request);
+}
+
+bool Engine::is_warm(const Request& request) const { return collectives_->is_warm(request); }
+
 std::string_view Engine::algorithm_for(const Request& request) const {
   return collectives_->algorithm_for(request);
 }
@@ -224,6 +234,12 @@ void Engine::synchronize(std::optional<Stream> stream) {
     poll();
   }
   member_.check();
+}
+
+bool Engine::idle() const { return !member_.board().seat(rank()).replays.load() && executor_->idle(); }
+
+void Engine::set_timeout(std::chrono::duration<double> timeout) {
+  member_.set_timeout(checked_timeout(timeout));
 }
 
 void Engine::poll() { executor_->poll(); }

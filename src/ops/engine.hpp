@@ -78,6 +78,8 @@ class Engine {
   Collectives& collectives() { return *collectives_; }
   void run(const Request& request);
   void run(const UnevenRequest& request);
+  void warm(const Request& request);
+  bool is_warm(const Request& request) const;
   /// The name of the algorithm that `run` would use.
   std::string_view algorithm_for(const Request& request) const;
   void barrier(std::optional<Stream> stream = {});
@@ -85,6 +87,8 @@ class Engine {
   void meet();
 
   void synchronize(std::optional<Stream> stream = {});
+  bool idle() const;
+  void set_timeout(std::chrono::duration<double> timeout);
   /// Waits for the device. An error fails the group.
   void finish() noexcept;
   /// The rank's last act, which the destructor makes up for. What is left undone fails the group.

@@ -45,7 +45,7 @@ void LineUp::spin_on_flags() {
     for (std::uint32_t spins = 1; flag.load(std::memory_order_acquire) < arrivals_; ++spins) {
       if (spins % (1U << 20) != 0) continue;
       engine_.member().check();
-      if (!deadline) deadline = Clock::now() + engine_.member().settings().timeout;
+      if (!deadline) deadline = Clock::now() + engine_.member().timeout();
       if (Clock::now() > *deadline)
         throw Timeout(fmt::format("rank {} did not line up for a timed call", peer));
     }

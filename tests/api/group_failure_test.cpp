@@ -70,6 +70,26 @@ TEST_P(Timeouts, EndAWaitForASignal) {
   });
 }
 
+TEST_P(Timeouts, CanBeShortenedUnderAWait) {
+  run(1, [](Group& group) {
+    EXPECT_TRUE(throws<InvalidArgument>([&] { group.set_timeout(std::chrono::seconds(0)); }, {"positive"}));
+    const Symmetric<std::uint64_t> word = group.allocate<std::uint64_t>(1);
+    const std::jthread other([&] {
+      linger();
+      group.set_timeout(std::chrono::milliseconds(125));
+    });
+    EXPECT_TRUE(
+        throws<Timeout>([&] { group.wait_signal(word.local().data(), Compare::equal, 1); }, {"0.125 s"}));
+  });
+}
+
+TEST_P(Timeouts, PassToLaterSubgroups) {
+  run(1, [](Group& group) {
+    group.set_timeout(std::chrono::seconds(77));
+    EXPECT_EQ(group.split(0)->timeout().count(), 77);
+  });
+}
+
 TEST_P(Timeouts, DoNotCountTheTimeBetweenCalls) {
   const double timeout = shorten_timeout();
   run(2, [&](Group& group) {

@@ -42,5 +42,22 @@ TEST_P(RepeatedCall, FollowsANewDefault) {
   });
 }
 
+TEST_P(RepeatedCall, CanBePreparedWithNoDataMoved) {
+  run(2, [](Group& group) {
+    const DeviceArray<int> data(group, {group.rank() + 1});
+    const CollectiveCall call{.input = data, .output = data, .op = Reduce::max};
+    EXPECT_FALSE(group.is_prepared(call));
+    group.prepare(call);
+    EXPECT_TRUE(group.is_prepared(call));
+    EXPECT_EQ(data.values(), std::vector<int>{group.rank() + 1});
+    group.run(call);
+    EXPECT_TRUE(group.idle());
+    EXPECT_EQ(data.values(), std::vector<int>{2});
+    EXPECT_THROW(group.is_prepared({.collective = Collective::reduce, .input = data, .root = 2}),
+                 InvalidArgument);
+    EXPECT_THROW(group.run({.collective = static_cast<Collective>(99)}), InvalidArgument);
+  });
+}
+
 }  // namespace
 }  // namespace peerloom::test

@@ -77,7 +77,7 @@ DeviceHealth::DeviceHealth(group::Member& member, backend::Accelerator& accelera
       mailbox_(std::static_pointer_cast<detail::Mailbox>(
           accelerator.host_memory(backend::Accelerator::host_page_bytes))) {
   static_assert(sizeof(detail::Mailbox) <= backend::Accelerator::host_page_bytes);
-  mailbox_->timeout_ns = static_cast<detail::u64>(member.settings().timeout.count());
+  mailbox_->timeout_ns = static_cast<detail::u64>(member.timeout().count());
   mailbox_->clock_ns = now_ns();
 }
 
@@ -91,6 +91,8 @@ void DeviceHealth::poll() {
 void DeviceHealth::tend() {
   poll();
   std::atomic_ref(mailbox_->clock_ns).store(now_ns(), std::memory_order_relaxed);
+  std::atomic_ref(mailbox_->timeout_ns)
+      .store(static_cast<detail::u64>(member_.timeout().count()), std::memory_order_relaxed);
   detail::u64 left = 0;
   for (int peer = 0; peer < member_.size(); ++peer) {
     if (member_.board().seat(peer).presence.load() == group::Presence::left) left |= detail::u64{1} << peer;

@@ -65,7 +65,7 @@ Session& Session::of(Heap heap) {
 
 std::shared_ptr<void> Session::take_turn(Member& member, const Call& call) {
   enum class Try : std::uint8_t { taken, busy, overdue };
-  const Clock::time_point deadline = Clock::now() + member.settings().timeout;
+  const Clock::time_point deadline = Clock::now() + member.timeout();
   for (;;) {
     std::shared_ptr<void> turn;
     if (!taken_.exchange(true)) turn = {this, [](Session* session) { session->taken_.store(false); }};

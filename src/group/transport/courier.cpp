@@ -121,6 +121,7 @@ bool Courier::goes_on(int with, Clock::time_point& since, unsigned spins) {
   }
   look_for_faults();
   if (member_ != nullptr && member_->board().failed()) stuck_ = true;
+  if (member_ != nullptr) timeout_ = member_->timeout();
   if (now - since >= timeout_) {
     fail({Failure::Kind::timeout,
           fmt::format("timed out: rank {} waited {:g} s for rank {} to answer over the network "

@@ -81,7 +81,7 @@ std::shared_ptr<Transport> Transport::open(Member& member, Space space, bool alw
   // The thread has a reference of its own, since it may have to outlive the rank.
   std::shared_ptr<Transport> handle(transport.get(), [transport, &member](Transport*) mutable {
     member.set_poller(nullptr);
-    std::exchange(transport, nullptr)->leave(member.settings().timeout);
+    std::exchange(transport, nullptr)->leave(member.timeout());
   });
   handle->connect(member);
   return handle;
