@@ -112,8 +112,13 @@ class DeviceExecutor final : public Executor {
   }
 
   Station* station() override { return &station_; }
-  bool idle() override { return station_.lane.idle(); }
-  void drain() override { station_.lane.drain(); }
+  bool idle() override {
+    return station_.lane.idle() && (!station_.relay || station_.relay->has_caught_up());
+  }
+  void drain() override {
+    station_.lane.drain();
+    if (station_.relay) station_.relay->catch_up();
+  }
   void poll() override { station_.health.poll(); }
   void tend() override { station_.health.tend(); }
 

@@ -31,6 +31,17 @@ Relay::~Relay() {
   thread_.join();
 }
 
+bool Relay::has_caught_up() const {
+  // Pairs with the store in `run`.
+  const detail::u64 done = std::atomic_ref(errands_.done).load(std::memory_order_acquire);
+  const detail::u64 next = std::atomic_ref(errands_.slots[done % detail::Errands::capacity].number).load();
+  return next <= done || member_.board().failed();
+}
+
+void Relay::catch_up() {
+  for (; !has_caught_up(); ::sched_yield()) expect_work();
+}
+
 bool Relay::carry_out(const detail::Errand& errand) {
   if (errand.fetches)
     return transport_.get({reinterpret_cast<std::byte*>(errand.to), errand.bytes}, errand.from);

@@ -22,6 +22,10 @@ class Relay {
   void expect_work() {
     if (!expected_.exchange(true)) bell_.ring();
   }
+  /// Whether it has run all the errands that have been handed over. A kernel may end before that, and the
+  /// memory that they reach on other hosts must be held until then.
+  bool has_caught_up() const;
+  void catch_up();
 
  private:
   void run();

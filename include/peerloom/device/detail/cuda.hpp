@@ -172,6 +172,12 @@ PEERLOOM_INLINE void store(char* at, Vector value) {
   asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(value.low), "l"(value.high) : "memory");
 }
 
+/// Either place may be a part of an object of another type.
+template <class T>
+PEERLOOM_INLINE void copy_bits(T* to, const T* from) {
+  memcpy(to, from, sizeof(T));
+}
+
 template <class To, class From>
 PEERLOOM_INLINE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

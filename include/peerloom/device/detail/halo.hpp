@@ -76,7 +76,7 @@ class Steps {
 #pragma unroll 1
     for (u32 i = thread_index(); i < count * u32{sizeof(Step) / sizeof(Vector)}; i += thread_count()) {
       const Vector part = load<Vector>(reinterpret_cast<const char*>(table + i));
-      __builtin_memcpy(held + i, &part, sizeof part);
+      copy_bits(held + i, &part);
     }
     block_barrier();
   }

@@ -38,7 +38,7 @@ PEERLOOM_INLINE void send_header(Call& call, const Side& out) {
 #pragma unroll 1
   for (u32 i = from_last(); i < header_words; i += thread_count()) {
     u64 word;
-    __builtin_memcpy(&word, reinterpret_cast<const u64*>(&out.header) + i, sizeof word);
+    copy_bits(&word, reinterpret_cast<const u64*>(&out.header) + i);
     if (i == label_words && out.path == Side::offer) {
       word += reinterpret_cast<u64>(call.launch.tensors[out.tensor]);
       fence();  // With that in `await_header`: earlier kernels wrote the face.
@@ -54,7 +54,7 @@ PEERLOOM_INLINE Strand await_header(Call& call, const Side& in) {
 #pragma unroll 1
   for (u32 i = from_last(); i < (in.path == Side::network ? 1 : header_words); i += thread_count()) {
     const u64 word = call.receive_word(in, i);
-    __builtin_memcpy(reinterpret_cast<u64*>(theirs) + i, &word, sizeof word);
+    copy_bits(reinterpret_cast<u64*>(theirs) + i, &word);
     if (i == label_words && word != 0) fence();
   }
   const bool offered = call.join() && in.path != Side::network;

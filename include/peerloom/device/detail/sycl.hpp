@@ -198,6 +198,12 @@ PEERLOOM_INLINE void store(char* at, Unit value) {
   __builtin_memcpy((PEERLOOM_GLOBAL Unit*)at, &value, sizeof value);
 }
 
+/// Either place may be a part of an object of another type.
+template <class T>
+PEERLOOM_INLINE void copy_bits(T* to, const T* from) {
+  __builtin_memcpy(to, from, sizeof(T));
+}
+
 template <class To, class From>
 PEERLOOM_INLINE To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);

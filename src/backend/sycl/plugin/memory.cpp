@@ -5,6 +5,8 @@
 #include <sycl/usm.hpp>
 #include <sycl/usm/usm_pointer_info.hpp>
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -30,7 +32,10 @@ class Usm final : public Memory {
         bytes_(bytes),
         data_(::sycl::aligned_alloc_device(page, bytes, site.device, site.context)) {}
   ~Usm() override {
-    if (!birthplace_.forked()) ::sycl::free(data_, site_.context);
+    if (birthplace_.forked()) return;
+    // The CPU's runtime takes it from glibc's heap, which often neither reuses nor returns an aligned block.
+    if (data_ != nullptr && site_.device.is_cpu()) ::madvise(data_, bytes_, MADV_DONTNEED);
+    ::sycl::free(data_, site_.context);
   }
 
   const Site& site() const { return site_; }
