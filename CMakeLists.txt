@@ -91,6 +91,7 @@ set_property(SOURCE src/base/library.cpp PROPERTY COMPILE_DEFINITIONS PEERLOOM_L
 include(cmake/sycl.cmake)
 include(cmake/ucx.cmake)
 include(cmake/shmem.cmake)
+add_subdirectory(nccl)
 include(cmake/install.cmake)
 if(PEERLOOM_BUILD_PYTHON)
   add_subdirectory(python)

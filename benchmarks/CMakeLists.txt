@@ -3,6 +3,9 @@
 add_executable(first_collective first_collective.cpp)
 target_link_libraries(first_collective PRIVATE peerloom::peerloom peerloom_warnings)
 
+add_executable(call_cost call_cost.cpp)
+target_link_libraries(call_cost PRIVATE peerloom::peerloom peerloom::nccl peerloom_warnings)
+
 add_executable(kernel_cache kernel_cache.cpp)
 target_link_libraries(kernel_cache PRIVATE peerloom::peerloom peerloom_warnings)
 

@@ -11,12 +11,23 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 SOURCES = {".cpp", ".hpp", ".h", ".inc", ".cu", ".cuh"}
-PARTS = ("include", "src", "cli", "examples", "tests", "benchmarks")
+PARTS = ("include", "src", "cli", "nccl", "python", "examples", "tests", "benchmarks")
 
 # The public classes whose bodies are in src/api. The other public headers hold value types.
 API_HEADERS = {
     f"include/peerloom/{name}.hpp"
-    for name in "autotune bundle device group halo peer_pool peerloom plan program symmetric".split()
+    for name in [
+        "autotune",
+        "bundle",
+        "device",
+        "group",
+        "halo",
+        "peer_pool",
+        "peerloom",
+        "plan",
+        "program",
+        "symmetric",
+    ]
 }
 CLI_MAY_USE = (
     "cli/",
@@ -38,6 +49,12 @@ CLI_MAY_USE = (
     "src/execute/device/emit.hpp",
     "src/api/internals.hpp",
 )
+# Beyond the public API, the other front ends use only tables of names, and the reading of variables.
+FRONT_ENDS_MAY_USE = {
+    "cli": CLI_MAY_USE,
+    "nccl": ("nccl/", "include/", "src/base/", "src/group/environment.hpp"),
+    "python": ("python/", "include/", "src/base/names.hpp", "src/plan/halo/grid.hpp", "src/plan/verify.hpp"),
+}
 # The only code that may need DPC++ or Level Zero, which the library is built and run without.
 PLUGIN = "src/backend/sycl/plugin/"
 PLUGIN_ONLY = ("backend/sycl/plugin/", "sycl/", "CL/", "level_zero/")
@@ -65,8 +82,8 @@ def rule_broken(layers: list[str], source: str, header: str) -> str | None:
     if source.startswith(("include/", "examples/")):
         public = header.startswith(("include/", source.split("/")[0]))
         return None if public else "public headers and examples use only the public API"
-    if source.startswith("cli/"):
-        return None if header.startswith(CLI_MAY_USE) else f"cli/ uses only {', '.join(CLI_MAY_USE[1:])}"
+    if usable := FRONT_ENDS_MAY_USE.get(source.split("/")[0]):
+        return None if header.startswith(usable) else f"{usable[0]} uses only {', '.join(usable[1:])}"
     layer = source.split("/")[1]
     if header.startswith("include/"):
         return "only src/api uses the public classes" if header in API_HEADERS and layer != "api" else None
@@ -76,7 +93,7 @@ def rule_broken(layers: list[str], source: str, header: str) -> str | None:
 
 def violations(root: Path) -> Iterator[str]:
     layers = read_layers(root)
-    for part in ("include", "src", "cli", "examples"):
+    for part in ("include", "src", "cli", "nccl", "python", "examples"):
         for path in sorted(path for path in (root / part).rglob("*") if path.suffix in SOURCES):
             source = path.relative_to(root).as_posix()
             if part == "src" and source.split("/")[1] not in layers:

@@ -1,0 +1,148 @@
+#include <dlfcn.h>
+
+#include <future>
+#include <thread>
+
+#include "nccl/ranks.hpp"
+#include "support/scoped_variable.hpp"
+
+namespace peerloom::nccl::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Config non_blocking{sizeof(Config), config_magic, version, 0, undefined, undefined, undefined};
+
+Result state_of(Comm comm) {
+  Result state{};
+  EXPECT_EQ(ncclCommGetAsyncError(comm, &state), ok);
+  return state;
+}
+
+std::pair<int, int> place_in(Comm comm) {
+  std::pair place(-1, -1);
+  EXPECT_EQ(ncclCommUserRank(comm, &place.first), ok);
+  EXPECT_EQ(ncclCommCount(comm, &place.second), ok);
+  return place;
+}
+
+TEST_P(Nccl, OneThreadMakesAndSplitsAllRanksInGroups) {
+  std::array<Id, 2> ids;
+  for (Id& id : ids) ncclGetUniqueId(&id);
+  std::array<Comm, 3> comms{};
+  std::array<Comm, 3> parts{};
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; ++rank)
+    EXPECT_EQ(ncclCommInitRankScalable(&comms[rank], 3, rank, 2, ids.data(), nullptr), ok);
+  ASSERT_EQ(ncclGroupEnd(), ok);
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; ++rank)
+    EXPECT_EQ(ncclCommSplit(comms[rank], rank == 1 ? no_color : 4, -rank, &parts[rank], nullptr), ok);
+  ASSERT_EQ(ncclGroupEnd(), ok);
+  EXPECT_EQ(place_in(comms[1]), std::pair(1, 3));
+  EXPECT_EQ(place_in(parts[0]), std::pair(1, 2));
+  EXPECT_EQ(parts[1], nullptr);
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; ++rank) {
+    EXPECT_EQ(ncclCommDestroy(parts[rank]), ok);
+    EXPECT_EQ(ncclCommDestroy(comms[rank]), ok);
+  }
+  EXPECT_EQ(ncclGroupEnd(), ok);
+  EXPECT_EQ(ncclCommDestroy(comms[0]), Result::invalid_argument);
+  EXPECT_THAT(ncclGetLastError(nullptr), says("has been destroyed"));
+}
+
+TEST_P(Nccl, ANonBlockingStartIsInProgressUntilAllHaveCome) {
+  Id id;
+  ncclGetUniqueId(&id);
+  std::array<Comm, 2> comms{};
+  EXPECT_EQ(ncclCommInitRankConfig(comms.data(), 2, id, 0, &non_blocking), Result::in_progress);
+  EXPECT_EQ(state_of(comms[0]), Result::in_progress);
+  EXPECT_EQ(ncclCommInitRank(&comms[1], 2, id, 1), ok);
+  while (state_of(comms[0]) == Result::in_progress) std::this_thread::sleep_for(1ms);
+  EXPECT_EQ(state_of(comms[0]), ok);
+  for (Comm comm : comms) EXPECT_EQ(ncclCommDestroy(comm), ok);
+}
+
+TEST_P(Nccl, AStartCanBeAbortedOrTimeOut) {
+  const peerloom::test::ScopedVariable timeout("PEERLOOM_TIMEOUT", "0.2");
+  Id id;
+  Comm comm = nullptr;
+  ncclGetUniqueId(&id);
+  EXPECT_EQ(ncclCommInitRankConfig(&comm, 2, id, 0, &non_blocking), Result::in_progress);
+  EXPECT_EQ(ncclCommAbort(comm), ok);
+  ncclGetUniqueId(&id);
+  EXPECT_EQ(ncclCommInitRank(&comm, 2, id, 0), Result::remote_error);
+  EXPECT_THAT(ncclGetLastError(nullptr), says("rank 1"));
+  EXPECT_EQ(comm, nullptr);
+}
+
+TEST_P(Nccl, ABadStartIsRefused) {
+  Id id;
+  Comm comm = nullptr;
+  EXPECT_EQ(ncclCommInitRank(&comm, 1, id, 0), Result::invalid_argument);
+  ncclGetUniqueId(&id);
+  const Config blank{};
+  for (const Result result :
+       {ncclCommInitRank(nullptr, 1, id, 0), ncclCommInitRank(&comm, 0, id, 0),
+        ncclCommInitRank(&comm, 65, id, 0), ncclCommInitRank(&comm, 2, id, 2),
+        ncclCommInitRankConfig(&comm, 1, id, 0, &blank), ncclCommInitAll(&comm, 0, nullptr),
+        ncclCommInitRankScalable(&comm, 1, 0, 1, nullptr, nullptr)}) {
+    EXPECT_EQ(result, Result::invalid_argument);
+  }
+}
+
+TEST_P(Nccl, AbortEndsPendingWorkAndTellsThePeers) {
+  const std::vector<Rank> ranks = init_all(2);
+  const Array<int> data{0};
+  std::promise<void> started;
+  auto receiving = std::async(std::launch::async, [&] {
+    started.set_value();
+    return ncclRecv(data.at(), 1, Type::int32, 1, ranks[0].comm, ranks[0].stream);
+  });
+  started.get_future().wait();
+  // On the CPU the call itself waits.
+  const bool enqueued = receiving.wait_for(500ms) == std::future_status::ready;
+  EXPECT_EQ(enqueued, backend == Backend::cuda);
+  EXPECT_EQ(ncclCommAbort(ranks[0].comm), ok);
+  EXPECT_EQ(receiving.get(), enqueued ? ok : Result::remote_error);
+  EXPECT_EQ(state_of(ranks[1].comm), Result::remote_error);
+  EXPECT_THAT(ncclGetLastError(ranks[1].comm), says("rank 0 aborted"));
+  EXPECT_EQ(ncclCommAbort(ranks[1].comm), ok);
+}
+
+TEST_P(Nccl, AMismatchShowsBothCalls) {
+  run(2, [](const Rank& self) {
+    const Array<int> data{1, 2};
+    ncclAllReduce(data.at(), data.at(), 1 + self.rank, Type::int32, Op::sum, self.comm, self.stream);
+    EXPECT_EQ(self.wait(), Result::invalid_usage);
+    EXPECT_EQ(state_of(self.comm), Result::invalid_usage);
+    EXPECT_THAT(ncclGetLastError(self.comm), testing::AllOf(says("count 1"), says("count 2")));
+  });
+}
+
+TEST_P(Nccl, RunsAcrossHosts) {
+  const peerloom::test::ScopedVariable hosts("PEERLOOM_POSE_HOSTS", "1");
+  run(2, [](const Rank& self) {
+    const Array<int> data{self.rank + 1};
+    EXPECT_EQ(ncclAllReduce(data.at(), data.at(), 1, Type::int32, Op::sum, self.comm, self.stream), ok);
+    ASSERT_EQ(self.wait(), ok);
+    EXPECT_THAT(data.values(), testing::ElementsAre(3));
+  });
+}
+
+TEST(NcclLayer, SaysWhatItDoesNotSupport) {
+  EXPECT_EQ(ncclDevCommCreate(), Result::invalid_usage);
+  EXPECT_THAT(ncclGetLastError(nullptr),
+              says("ncclDevCommCreate: Peerloom does not support NCCL's device API"));
+  ncclGroupStart();
+  EXPECT_EQ(ncclGroupSimulateEnd(), Result::invalid_usage);
+  EXPECT_EQ(ncclGroupEnd(), Result::invalid_usage);
+}
+
+TEST(NcclLayer, HasTheNamesForProfilers) {
+  EXPECT_EQ(::dlsym(RTLD_DEFAULT, "pncclAllReduce"), reinterpret_cast<void*>(&ncclAllReduce));
+}
+
+}  // namespace
+}  // namespace peerloom::nccl::test
