@@ -130,7 +130,10 @@ def print_curves(title: str, curves: Mapping[str, Curve]) -> None:
     print(f"\n{title}; microseconds")
     print(" " * width + "".join(f"{format_bytes(size):>10}" for size in sizes))
     for name, curve in curves.items():
-        print(name.ljust(width) + "".join(f"{curve[size]:10.2f}" if size in curve else " " * 10 for size in sizes))
+        print(
+            name.ljust(width)
+            + "".join(f"{curve[size]:10.2f}" if size in curve else " " * 10 for size in sizes)
+        )
 
 
 def print_times(title: str, contenders: Sequence[Contender]) -> None:
@@ -141,7 +144,9 @@ def print_times(title: str, contenders: Sequence[Contender]) -> None:
 def speed_ups(ours: Curve, peers: Sequence[Curve]) -> list[float]:
     """At each size that a peer has, how many times as fast as the fastest of them."""
     return [
-        min(times) / own for size, own in ours.items() if (times := [peer[size] for peer in peers if size in peer])
+        min(times) / own
+        for size, own in ours.items()
+        if (times := [peer[size] for peer in peers if size in peer])
     ]
 
 

@@ -34,20 +34,23 @@ class Comparison:
     launches: int
     charts: dict[str, dict[str, Curve]] = field(default_factory=dict)
 
-    def run(
-        self, cases: Sequence[Case], peers: Sequence[Mpi], ranks: int
-    ) -> tuple[list[Curve], list[Curve]]:
+    def run(self, cases: Sequence[Case], peers: Sequence[Mpi], ranks: int) -> tuple[list[Curve], list[Curve]]:
         """Peerloom's times for cases of one collective, and the peers' for float32."""
         bench = [self.peerloom, "bench", "-n", str(ranks), "--backend", "cpu", "--json"]
         bench += ["-b", "16", "-e", "16M", "-f", "16"]
-        ours = [Contender(f"Peerloom, {case.type}, {case.buffers}", [*bench, *case.options()]) for case in cases]
+        ours = [
+            Contender(f"Peerloom, {case.type}, {case.buffers}", [*bench, *case.options()]) for case in cases
+        ]
         # A first launch, which is not counted, tells the peers how many calls to time at each size.
         first = ours[0].launch()
         arguments = [cases[0].collective, *(f"{row['bytes']}:{row['calls']}" for row in first["rows"])]
         theirs = [peer.contender(ranks, arguments) for peer in peers]
         take_turns([*ours, *theirs], self.launches)
         for contender in theirs:
-            if any((report["ranks"], report["pinned"]) != (ranks, first["pinned"]) for report in contender.reports):
+            if any(
+                (report["ranks"], report["pinned"]) != (ranks, first["pinned"])
+                for report in contender.reports
+            ):
                 fail(f"{contender.name} did not run as {ranks} ranks on the same cores as Peerloom")
         title = f"{ranks} ranks, {cases[0].collective}"
         print_times(f"{title}, on 2 cores of {first['device']}", [*ours, *theirs])
@@ -80,7 +83,12 @@ class Comparison:
 def main() -> int:
     parser = make_parser(__doc__)
     parser.add_argument(
-        "--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="another installation; may be repeated"
+        "--mpi",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PREFIX",
+        help="another installation; may be repeated",
     )
     parser.add_argument("--only", nargs="+", choices=(*COLLECTIVES, "crowded"), help="crowded: 8 ranks")
     parser.add_argument("--save", type=Path, metavar="FILE", help="the curves, for plot.py")

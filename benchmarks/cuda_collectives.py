@@ -59,7 +59,9 @@ def mps() -> Iterator[dict[str, str]]:
             output_of(["sh", "-c", "echo quit | nvidia-cuda-mps-control"], environment)
 
 
-def peer_runs(arguments: argparse.Namespace, ranks: int) -> Iterator[tuple[str, list[str], list[Case], list[int]]]:
+def peer_runs(
+    arguments: argparse.Namespace, ranks: int
+) -> Iterator[tuple[str, list[str], list[Case], list[int]]]:
     if arguments.nccl:
         cases = [*ALL_REDUCES, *(case for case in OTHERS if case.buffers == "plain")]
         yield "NCCL", ["--library", str(arguments.nccl)], cases, SIZES
@@ -120,17 +122,24 @@ def against_peers(ranks: int, results: Results) -> Iterator[Target]:
 def against_floors(ranks: int, results: Results, floors: Contender) -> Iterator[Target]:
     copy_gbs = statistics.median(report["copy_gbs"] for report in floors.reports)
     (packet_us,) = floors.times_us()
-    print(f"\n{ranks} ranks: a hand-written kernel takes {packet_us:.2f} us at 1 KiB; a copy, {copy_gbs:.0f} GB/s")
+    print(f"\n{ranks} ranks: a hand-written kernel, {packet_us:.2f} us at 1 KiB; a copy, {copy_gbs:.0f} GB/s")
     for case, curves in results.items():
         ours = curves["Peerloom"]
         growth = ours[256 << 20] / ours[16 << 20] / 16
-        yield Target(f"{ranks} ranks, {case}, time per byte at 256 MiB over 16 MiB", f"{growth:.2f}x", "<= 1.10x", growth <= 1.1)
+        yield Target(
+            f"{ranks} ranks, {case}, time per byte at 256 MiB over 16 MiB",
+            f"{growth:.2f}x",
+            "<= 1.10x",
+            growth <= 1.1,
+        )
         if case.buffers == "plain":
             continue
         # Each rank's input is read once and its output written once, all through the one GPU's memory.
         passes = 2 * ranks if case.collective == "all_reduce" else ranks + 1
         share = min(passes * size / copy_gbs / 1e3 / ours[size] for size in SIZES[-2:])
-        yield Target(f"{ranks} ranks, {case}, share of the floor from 64 MiB", f"{share:.1%}", ">= 90%", share >= 0.9)
+        yield Target(
+            f"{ranks} ranks, {case}, share of the floor from 64 MiB", f"{share:.1%}", ">= 90%", share >= 0.9
+        )
 
 
 def host_cost(launches: int) -> Iterator[Target]:
@@ -138,7 +147,9 @@ def host_cost(launches: int) -> Iterator[Target]:
     take_turns([costs], launches)
     for buffers in ("plain", "symmetric"):
         more = statistics.median(report[f"{buffers}_us"] - report["bare_us"] for report in costs.reports)
-        yield Target(f"A warm call, {buffers}, host time over a bare launch's", f"{more:.2f} us", "<= 1 us", more <= 1)
+        yield Target(
+            f"A warm call, {buffers}, host time over a bare launch's", f"{more:.2f} us", "<= 1 us", more <= 1
+        )
 
 
 def save(path: Path, by_ranks: dict[int, Results]) -> None:

@@ -70,7 +70,12 @@ class Nccl:
         start, window, size = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t(self.most_bytes)
         self.call("MemAlloc", ctypes.byref(start), size)
         self.call("CommWindowRegister", self.group, start, size, ctypes.byref(window), 1)
-        interface = {"shape": (self.most_bytes,), "typestr": "|u1", "data": (start.value, False), "version": 3}
+        interface = {
+            "shape": (self.most_bytes,),
+            "typestr": "|u1",
+            "data": (start.value, False),
+            "version": 3,
+        }
         return torch.as_tensor(type("Window", (), {"__cuda_array_interface__": interface})(), device="cuda")
 
     def ways(self, case: Case) -> Iterator[tuple[torch.Tensor, torch.Tensor, Call]]:
@@ -93,7 +98,7 @@ class Nccl:
 class TorchSymmetricMemory:
     def __init__(self, most_bytes: int) -> None:
         self.group = dist.distributed_c10d._get_default_group().group_name
-        given = symmetric.empty(most_bytes, dtype=torch.uint8, device="cuda")
+        given = symmetric.empty(most_bytes, dtype=torch.uint8, device=torch.device("cuda"))
         symmetric.rendezvous(given, self.group)
         self.memory = given, torch.empty_like(given)
 
@@ -101,7 +106,7 @@ class TorchSymmetricMemory:
         given, taken = case.views(self.memory)
         calls = torch.ops.symm_mem
         yield given, taken, lambda: calls.one_shot_all_reduce_out(given, "sum", self.group, taken)
-        # Its blocks wait for each other, and each takes a multiprocessor: one for 16 KiB, and up to 24 a rank.
+        # Its blocks wait for each other, and each takes a multiprocessor: one per 16 KiB, up to 24 a rank.
         blocks = min(case.bytes >> 14, 24 * dist.get_world_size())
         if blocks <= torch.cuda.get_device_properties().multi_processor_count:
             yield given, taken, lambda: calls.two_shot_all_reduce_out(given, "sum", self.group, taken)
@@ -127,7 +132,7 @@ def count_wrong(case: Case, given: torch.Tensor, taken: torch.Tensor, run: Call,
 
 
 def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) -> tuple[float, int]:
-    """The slowest rank's time for a call in the median replay of a graph, and the elements that were wrong."""
+    """The slowest rank's time for a call in the median replay of a graph, and the wrong elements."""
     wrong = count_wrong(case, given, taken, call, 0)
     calls = max(2, min(100, (512 << 20) // case.bytes))
     graph = torch.cuda.CUDAGraph()

@@ -92,25 +92,40 @@ def across_hosts(peerloom: str, mpis: Sequence[Mpi], launches: int) -> Iterator[
         def theirs(arguments: list[str]) -> list[Contender]:
             settings = {"pml": "ob1", "btl": "self,tcp", "btl_tcp_if_include": f"{SUBNET}.0/24"}
             options = [word for setting in settings.items() for word in ("--mca", *setting)]
-            return [Contender(mpi.name, [*cluster.mpirun(mpi.launcher, (1, 1)), *options, mpi.benchmark, *arguments])]
+            return [
+                Contender(
+                    mpi.name, [*cluster.mpirun(mpi.launcher, (1, 1)), *options, mpi.benchmark, *arguments]
+                )
+            ]
 
         worst = 1 / min(against_mpi(ours, theirs, ("plain",), launches)["plain"])
-    yield Target("Time over Open MPI's, at the worst face and size", f"{worst:.2f}x", "<= 1.15x", worst <= 1.15)
+    yield Target(
+        "Time over Open MPI's, at the worst face and size", f"{worst:.2f}x", "<= 1.15x", worst <= 1.15
+    )
 
 
 def on_gpu(peerloom: str, floors_program: str, launches: int) -> Iterator[Target]:
     # With several GPUs in sight, Peerloom would spread its ranks over them.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     bench = [peerloom, "bench", "halo", "-n", "4", "--backend", "cuda", "--json"]
-    images = [Contender(name, [*bench, *IMAGE, "--boundary", "zero", *words]) for name, words in LAYOUTS.items()]
-    long = [Contender(kind, [*bench, "-b", "16M", "-e", "16M", "--buffers", kind]) for kind in ("plain", "symmetric")]
+    images = [
+        Contender(name, [*bench, *IMAGE, "--boundary", "zero", *words]) for name, words in LAYOUTS.items()
+    ]
+    long = [
+        Contender(kind, [*bench, "-b", "16M", "-e", "16M", "--buffers", kind])
+        for kind in ("plain", "symmetric")
+    ]
     floors = Contender("cuda_floors", [floors_program, "4"])
     take_turns([*images, *long, floors], launches)
     copy_gbs = statistics.median(report["copy_gbs"] for report in floors.reports)
-    print(f"4 ranks on one {images[0].reports[0]['device']}: no data crosses NVLink. A copy: {copy_gbs:.0f} GB/s")
+    print(
+        f"4 ranks, one {images[0].reports[0]['device']}: nothing crosses NVLink. A copy: {copy_gbs:.0f} GB/s"
+    )
     for contender, goal in zip(images, (2.8, 5.6, 5.6, 5.6), strict=True):
         (time,) = contender.times_us()
-        yield Target(f"float16 1x64x336x200, {contender.name}", f"{time:.2f} us", f"<= {goal} us", time <= goal)
+        yield Target(
+            f"float16 1x64x336x200, {contender.name}", f"{time:.2f} us", f"<= {goal} us", time <= goal
+        )
     for contender in long:
         (time,) = contender.times_us()
         # Each rank's halos are read once and written once, all through the one GPU's memory.
@@ -124,18 +139,26 @@ def run(arguments: argparse.Namespace) -> list[Target]:
     if arguments.where == "cuda":
         floors = program(arguments.floors, "cmake --build build --target cuda_floors")
         return list(on_gpu(peerloom, floors, arguments.launches))
-    found = installations(arguments.mpi) or fail("no MPI found; install libopenmpi-dev, or give --mpi PREFIX", 2)
+    found = installations(arguments.mpi) or fail(
+        "no MPI found; install libopenmpi-dev, or give --mpi PREFIX", 2
+    )
     print(f"On CPUs {keep_to_two_cores()}. Leave them idle for the next few minutes.", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         mpis = [build(*pair, Path(folder) / str(index), "mpi_halo.c") for index, pair in enumerate(found)]
-        return list((on_cpu if arguments.where == "cpu" else across_hosts)(peerloom, mpis, arguments.launches))
+        return list(
+            (on_cpu if arguments.where == "cpu" else across_hosts)(peerloom, mpis, arguments.launches)
+        )
 
 
 def main() -> int:
     parser = make_parser(__doc__)
     parser.add_argument("where", choices=("cpu", "hosts", "cuda"))
-    parser.add_argument("--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="another installation")
-    parser.add_argument("--floors", type=Path, default=BUILT / "cuda_floors", help="default: build/bin/cuda_floors")
+    parser.add_argument(
+        "--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="another installation"
+    )
+    parser.add_argument(
+        "--floors", type=Path, default=BUILT / "cuda_floors", help="default: build/bin/cuda_floors"
+    )
     return conclude(run(parser.parse_args()))
 
 

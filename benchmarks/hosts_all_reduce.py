@@ -33,7 +33,9 @@ def their_contender(cluster: Cluster, mpi: Mpi, layout: Sequence[int], sizes: Se
     if sum(layout) > 2:
         settings["mpi_yield_when_idle"] = "1"
     options = [word for setting in settings.items() for word in ("--mca", *setting)]
-    return Contender(mpi.name, [*cluster.mpirun(mpi.launcher, layout), *options, mpi.benchmark, "all_reduce", *sizes])
+    return Contender(
+        mpi.name, [*cluster.mpirun(mpi.launcher, layout), *options, mpi.benchmark, "all_reduce", *sizes]
+    )
 
 
 def compare(

@@ -8,14 +8,25 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(peerloom_python NB_SUPPRESS_WARNINGS NB_DOMAIN peerloom ${sources})
-target_link_libraries(peerloom_python PRIVATE peerloom peerloom_warnings)
-target_compile_definitions(peerloom_python PRIVATE PEERLOOM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(peerloom_python PRIVATE peerloom peerloom_base)  # The latter for the tables of names.
+add_dependencies(peerloom_python peerloom_cli peerloom_nccl)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/peerloom)
 set_target_properties(peerloom_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
   include(wheel.cmake)
   return()
+endif()
+
+# The PyTorch adapter is compiled at its first import. This target only tells clang-tidy how.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('torch').origin)"
+                OUTPUT_VARIABLE torch ERROR_QUIET OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(torch)
+  cmake_path(REPLACE_FILENAME torch include)
+  file(GLOB sources CONFIGURE_DEPENDS peerloom/torch/csrc/*.cpp)
+  add_library(peerloom_torch OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(peerloom_torch SYSTEM PRIVATE ${torch})
+  target_link_libraries(peerloom_torch PRIVATE peerloom peerloom_warnings Python::Module)
 endif()
 
 file(GLOB old ${package}/*)

@@ -1,5 +1,6 @@
 # What a wheel needs beyond the usual installation, whose prefix is the package's folder.
 install(TARGETS peerloom_python LIBRARY DESTINATION .)
+install(FILES peerloom_symmmem.pth DESTINATION ${SKBUILD_PLATLIB_DIR})
 set_target_properties(peerloom_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(peerloom_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 

@@ -1,3 +1,15 @@
-#include <nanobind/nanobind.h>
+#include "binding.hpp"
 
-NB_MODULE(_core, module) { module.attr("__version__") = PEERLOOM_VERSION; }
+NB_MODULE(_core, module) {
+  using namespace peerloom::python;
+  // Groups and arrays that a script still holds at exit are no leak.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = PEERLOOM_VERSION;
+  bind_errors();
+  bind_arrays(module);
+  bind_plans(module);
+  bind_bundles(module);
+  bind_groups(module);
+  bind_halos(module);
+  bind_tuner(module);
+}

@@ -34,7 +34,9 @@ class BenchHalo(unittest.TestCase):
     def test_a_shape_on_a_grid_with_every_boundary(self) -> None:
         for boundary in ("zero", "periodic", "reflect", "replicate", "keep"):
             for more in ("--layout channels_last", "--faces-only --ranks threads"):
-                report = self.report(f"-n 4 --shape 2x3x5x7 --grid 2x2 --width 2 --boundary {boundary} {more}")
+                report = self.report(
+                    f"-n 4 --shape 2x3x5x7 --grid 2x2 --width 2 --boundary {boundary} {more}"
+                )
                 self.assertIn(f"axis 3 over 2 ranks, widths 2 and 2, {boundary}", report["grid"])
                 self.assertEqual(report["grid"].endswith("faces only"), "faces" in more)
 
