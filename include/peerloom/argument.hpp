@@ -20,7 +20,7 @@ class Argument {
 
   template <class T>
   constexpr Argument(const T& value)
-      : Argument(&value, sizeof(T), kind_of<T>()) {  // NOLINT(*-sizeof-expression)
+      : Argument(static_cast<const void*>(&value), sizeof(T), kind_of<T>()) {  // NOLINT(*-sizeof-expression)
     static_assert(std::is_trivially_copyable_v<T>, "a kernel's argument is copied as bytes");
     static_assert(!std::is_array_v<T>,
                   "pass a pointer to the device's memory, or a struct that holds the array");

@@ -20,7 +20,7 @@ class Cause {
       throw;
     } catch (const GroupFailure&) {
       own = false;
-    } catch (...) {
+    } catch (...) {  // NOLINT(bugprone-empty-catch): any other error is the rank's own
     }
     const std::scoped_lock lock(mutex_);
     if (error_ && (own_ || !own)) return;

@@ -32,9 +32,8 @@ bool is_set(const char* name) { return !variable(name).empty(); }
 std::optional<std::int64_t> parse_number(std::string_view text) {
   text = trim(text);
   std::int64_t number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc() || stop != end) return std::nullopt;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || stop != text.end()) return std::nullopt;
   return number;
 }
 

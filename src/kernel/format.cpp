@@ -26,7 +26,7 @@ void append(std::string& bytes, const T& value) {
 template <class T>
 T value_in(std::string_view bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -93,7 +93,7 @@ TEST_F(Meeting, ARecordedResponseOpensNoDoorAndAnEchoFoolsNoCaller) {
     std::optional<Connection> line;
     while (!(line = impostor.accept())) call();
     line->send(Frame::Kind::challenge, bytes_in(Nonce{}));
-    response = next_frame(*line, call).value_or(Frame{}).body;
+    response = next_frame(*line, call).value().body;
     ASSERT_GT(response.size(), sizeof key);
     EXPECT_EQ(response.find(bytes_in(key)), std::string::npos);
     line->send(Frame::Kind::verdict, response.substr(response.size() - sizeof key));

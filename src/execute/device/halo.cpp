@@ -65,7 +65,8 @@ class DeviceHalo final : public HaloRunner {
     launch_.starts = part != HaloPart::finish;
     launch_.finishes = part != HaloPart::start;
     launch_.offers = !placed.shifts.empty();
-    std::memcpy(launch_.tensors, work.tensors.data(), sizeof launch_.tensors);
+    std::memcpy(static_cast<void*>(launch_.tensors), static_cast<const void*>(work.tensors.data()),
+                sizeof launch_.tensors);
     const bool sums = work.schedule->operation == plan::halo::Operation::adjoint;
     station_.enqueue(stream, Lane::Order::collective, [&](Stream queue, bool captured) {
       if (!placed.on_device) {

@@ -22,8 +22,7 @@ class DeviceLanding final : public group::Landing {
   ~DeviceLanding() override {
     try {
       finish_writes();
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that has failed copies no more
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed device copies no more
     }
   }
 

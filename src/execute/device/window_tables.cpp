@@ -32,7 +32,8 @@ std::byte* WindowTables::table(std::size_t slot) const {
 }
 
 void WindowTables::write(std::size_t slot, const std::vector<std::byte*>& addresses) {
-  device_.copy(table(slot), addresses.data(), addresses.size() * sizeof(detail::u64), own_stream_);
+  device_.copy(table(slot), static_cast<const void*>(addresses.data()),
+               addresses.size() * sizeof(detail::u64), own_stream_);
   device_.synchronize(own_stream_);
 }
 

@@ -180,7 +180,7 @@ std::optional<Frame> Connection::receive() {
   flush();
   do {
     std::string_view rest = inbox_;
-    Header header{};
+    Header header;
     if (!take(rest, header)) continue;
     if (header.length > Frame::longest) {
       note(EPROTO);

@@ -25,7 +25,7 @@ class Handle final : public symmetric::SymmetricMemory {
     std::vector<void*> pointers = pointers_to(buffers_);
     std::ranges::copy(pointers_to(pads_), std::back_inserter(pointers));
     table_ = device_for(team_->device()).allocate(pointers.size() * sizeof(void*));
-    team_->copy(table_.data(), pointers.data(), table_.bytes());
+    team_->copy(table_.data(), static_cast<const void*>(pointers.data()), table_.bytes());
   }
 
   std::vector<void*> get_buffer_ptrs() override { return pointers_to(buffers_); }
