@@ -67,7 +67,8 @@ def test_the_wheel_of_the_sdist_works_in_a_clean_environment(tmp_path):
         *(f"-C{each}" for each in settings),
         source,
     ]
-    output(*build, env=variables | {"CCACHE_BASEDIR": str(source)})
+    # CMake's default is c++ and scikit-build-core's is g++, which ccache takes for another compiler.
+    output(*build, env={"CXX": "c++"} | variables | {"CCACHE_BASEDIR": str(source)})
     (wheel,) = tmp_path.glob("*.whl")
     assert {"peerloom_symmmem.pth", "peerloom/py.typed", "peerloom/torch/csrc/signal_pads.cu"} <= set(
         zipfile.ZipFile(wheel).namelist()
