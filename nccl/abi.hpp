@@ -167,6 +167,12 @@ Result ncclGetMultimemDevicePointer();
 Result ncclGetLsaMultimemDevicePointer();
 Result ncclGetPeerDeviceLeInfo();
 Result ncclGetMultimemDeviceLeInfo();
+Result ncclGetCftDeviceLeInfo();
+Result ncclLsaBarrierCreateRequirement();
+Result ncclGinBarrierCreateRequirement();
+Result ncclGinInboxA2ACreateRequirement();
+Result ncclGinOutboxCreateRequirement();
+Result ncclLLA2ACreateRequirement();
 
 /// `ncclTeam_t`, of the device API. These cannot return an error, so they describe a rank that is alone.
 struct Team {
@@ -177,6 +183,13 @@ struct Team {
 Team ncclTeamWorld(Comm comm);
 Team ncclTeamLsa(Comm comm);
 Team ncclTeamRail(Comm comm);
+Team ncclTeamCft(Comm comm);
+Team ncclTeamCftMultimem(Comm comm);
+int ncclTeamRankToWorld();
+int ncclTeamRankToLsa();
+
+/// It has nothing to do, since NCCL's variables are ignored.
+void ncclResetDebugInit();
 }
 #pragma GCC visibility pop
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "devices.hpp"
+#include "execute/message_list.hpp"
 
 namespace peerloom::nccl {
 namespace {
@@ -16,6 +17,19 @@ bool overlap(View a, View b) {
   const auto first = reinterpret_cast<std::uintptr_t>(a.data);
   const auto second = reinterpret_cast<std::uintptr_t>(b.data);
   return a.count != 0 && b.count != 0 && first < second + b.bytes() && second < first + a.bytes();
+}
+
+/// Throws what `move_messages` would for how they fit together. It copies the sends that overlap a receive.
+void check_together(int rank, std::span<const Message> messages) {
+  using Kind = group::Call::Kind;
+  execute::MessageList list;
+  for (const auto& [data, peer, is_sent, stream] : messages) {
+    if (is_sent) list.add(execute::message_of(Kind::send, {nullptr, data.count, data.type}, peer));
+  }
+  for (const auto& [data, peer, is_sent, stream] : messages) {
+    if (!is_sent) list.add(execute::message_of(Kind::receive, data, peer));
+  }
+  list.arrange("the group's messages", rank);
 }
 
 }  // namespace
@@ -57,13 +71,14 @@ void Batch::start() {
   ++threads_batch->depth_;
 }
 
-void Batch::end() {
+Result Batch::end() {
   if (threads_batch == nullptr)
     throw Refusal(Result::invalid_usage, "no group has been started on this thread");
-  if (--threads_batch->depth_ != 0) return;
+  if (--threads_batch->depth_ != 0) return Result::success;
   const std::unique_ptr<Batch> batch(std::exchange(threads_batch, nullptr));
   if (batch->error_) std::rethrow_exception(batch->error_);
   batch->run();
+  return batch->is_joining_ ? Result::in_progress : Result::success;
 }
 
 Batch::Share& Batch::share_of(Comm comm) {
@@ -87,6 +102,7 @@ void Batch::run() {
     const Communicator::Use use(share.comm);
     blocks = blocks || !share.meetings.empty() || !use->has_streams();
     for (const CollectiveCall& call : share.collectives) blocks = !use->group().is_prepared(call) || blocks;
+    check_together(use->rank(), share.messages);
     most_calls = std::max(most_calls, share.collectives.size());
   }
   if (blocks) {
@@ -107,7 +123,14 @@ void Batch::run() {
     }
   }
   for (const Share& share : shares_) move_messages(share.comm, share.messages);
-  for (const std::function<void()>& ending : endings_) ending();
+  for (const std::function<void()>& ending : endings_) {
+    try {
+      ending();
+    } catch (...) {
+      spoil(std::current_exception());
+    }
+  }
+  if (error_) std::rethrow_exception(error_);
 }
 
 Result ncclGroupStart() { return guarded(__func__, Batch::start); }

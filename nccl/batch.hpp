@@ -26,7 +26,7 @@ class Batch {
   /// Null outside a group.
   static Batch* current();
   static void start();
-  static void end();
+  static Result end();
 
   void add(Comm comm, const CollectiveCall& call) { share_of(comm).collectives.push_back(call); }
   void add(Comm comm, const Message& message) { share_of(comm).messages.push_back(message); }
@@ -34,6 +34,8 @@ class Batch {
     share_of(comm).meetings.push_back(std::move(meeting));
   }
   void add_ending(std::function<void()> ending) { endings_.push_back(std::move(ending)); }
+  /// A communicator that does not block is starting, so the program must ask for its state.
+  void note_joining() { is_joining_ = true; }
   /// As in NCCL, a call that is refused makes `end` drop the others and fail.
   void spoil(std::exception_ptr error) {
     if (!error_) error_ = std::move(error);
@@ -52,6 +54,7 @@ class Batch {
   void side_by_side(const std::function<void(Share&)>& action);
 
   int depth_ = 0;
+  bool is_joining_ = false;
   std::vector<Share> shares_;
   std::vector<std::function<void()>> endings_;
   std::exception_ptr error_;

@@ -59,6 +59,7 @@ Result init(const char* call, Comm* out, int size, const Id* id, int rank, const
     Comm& comm = given(out, "the place for the communicator") = nullptr;
     wishes = wishes_of(config);
     comm = start(given(id, "the list of ids"), rank, size, current_device(), wishes);
+    if (!wishes.blocking && batch != nullptr) batch->note_joining();
     if (!wishes.blocking) return;
     if (batch == nullptr) return await(comm);
     batch->add_meeting(comm, [made = comm] { Communicator::Use(made)->group(); });

@@ -8,7 +8,7 @@ namespace {
 constexpr const char* device_api = "NCCL's device API; kernels can use Peerloom's own";
 
 Result lacks(const char* call, const char* feature = "it") {
-  return guarded(call, [&] {
+  return batchable(call, [&](Batch* /*batch*/) {
     throw Refusal(Result::invalid_usage, std::string("Peerloom does not support ") + feature);
   });
 }
@@ -40,9 +40,21 @@ Result ncclGetMultimemDevicePointer() { return lacks(__func__, device_api); }
 Result ncclGetLsaMultimemDevicePointer() { return lacks(__func__, device_api); }
 Result ncclGetPeerDeviceLeInfo() { return lacks(__func__, device_api); }
 Result ncclGetMultimemDeviceLeInfo() { return lacks(__func__, device_api); }
+Result ncclGetCftDeviceLeInfo() { return lacks(__func__, device_api); }
+Result ncclLsaBarrierCreateRequirement() { return lacks(__func__, device_api); }
+Result ncclGinBarrierCreateRequirement() { return lacks(__func__, device_api); }
+Result ncclGinInboxA2ACreateRequirement() { return lacks(__func__, device_api); }
+Result ncclGinOutboxCreateRequirement() { return lacks(__func__, device_api); }
+Result ncclLLA2ACreateRequirement() { return lacks(__func__, device_api); }
 Team ncclTeamWorld(Comm /*comm*/) { return alone(__func__); }
 Team ncclTeamLsa(Comm /*comm*/) { return alone(__func__); }
 Team ncclTeamRail(Comm /*comm*/) { return alone(__func__); }
+Team ncclTeamCft(Comm /*comm*/) { return alone(__func__); }
+Team ncclTeamCftMultimem(Comm /*comm*/) { return alone(__func__); }
+int ncclTeamRankToWorld() { return alone(__func__).rank; }
+int ncclTeamRankToLsa() { return alone(__func__).rank; }
+
+void ncclResetDebugInit() {}
 
 /// It still ends the group, none of whose calls runs.
 Result ncclGroupSimulateEnd() {
@@ -50,7 +62,7 @@ Result ncclGroupSimulateEnd() {
     if (Batch* batch = Batch::current())
       batch->spoil(std::make_exception_ptr(
           Refusal(Result::invalid_usage, "Peerloom does not support simulating a group")));
-    Batch::end();
+    return Batch::end();
   });
 }
 

@@ -64,6 +64,26 @@ TEST_P(Nccl, ANonBlockingStartIsInProgressUntilAllHaveCome) {
   for (Comm comm : comms) EXPECT_EQ(ncclCommDestroy(comm), ok);
 }
 
+TEST_P(Nccl, AGroupWithANonBlockingStartIsInProgress) {
+  Id id;
+  ncclGetUniqueId(&id);
+  Comm comm = nullptr;
+  ncclGroupStart();
+  EXPECT_EQ(ncclCommInitRankConfig(&comm, 1, id, 0, &non_blocking), ok);
+  EXPECT_EQ(ncclGroupEnd(), Result::in_progress);
+  while (state_of(comm) == Result::in_progress) std::this_thread::sleep_for(1ms);
+  EXPECT_EQ(ncclCommDestroy(comm), ok);
+}
+
+TEST_P(Nccl, AGroupDestroysAllItsCommunicatorsEvenIfOneFails) {
+  const std::vector<Rank> ranks = init_all(2);
+  ncclGroupStart();
+  for (const int rank : {0, 0, 1}) EXPECT_EQ(ncclCommDestroy(ranks[rank].comm), ok);
+  EXPECT_EQ(ncclGroupEnd(), Result::invalid_argument);
+  int size = 0;
+  EXPECT_EQ(ncclCommCount(ranks[1].comm, &size), Result::invalid_argument);
+}
+
 TEST_P(Nccl, AStartCanBeAbortedOrTimeOut) {
   const peerloom::test::ScopedVariable timeout("PEERLOOM_TIMEOUT", "0.2");
   Id id;
@@ -135,6 +155,9 @@ TEST(NcclLayer, SaysWhatItDoesNotSupport) {
   EXPECT_EQ(ncclDevCommCreate(), Result::invalid_usage);
   EXPECT_THAT(ncclGetLastError(nullptr),
               says("ncclDevCommCreate: Peerloom does not support NCCL's device API"));
+  ncclGroupStart();
+  EXPECT_EQ(ncclPutSignal(), Result::invalid_usage);
+  EXPECT_EQ(ncclGroupEnd(), Result::invalid_usage);
   ncclGroupStart();
   EXPECT_EQ(ncclGroupSimulateEnd(), Result::invalid_usage);
   EXPECT_EQ(ncclGroupEnd(), Result::invalid_usage);

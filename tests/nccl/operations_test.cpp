@@ -117,6 +117,22 @@ TEST_P(Nccl, MessagesMayBeReceivedWhereOthersAreSentFromOnAnyStreams) {
   });
 }
 
+TEST_P(Nccl, AGroupWhoseMessagesDoNotFitTogetherRunsNothing) {
+  run(2, [](const Rank& self) {
+    const Array<int> data{1, 1};
+    const auto refusal_of = [&](int receives, int peer) {
+      ncclGroupStart();
+      ncclAllReduce(data.at(), data.at(), 1, int32, Op::sum, self.comm, self.stream);
+      for (int i = 0; i < receives; ++i) ncclRecv(data.at(1), 1, int32, peer, self.comm, self.stream);
+      return ncclGroupEnd();
+    };
+    EXPECT_EQ(refusal_of(1, self.rank), Result::invalid_argument);
+    EXPECT_EQ(refusal_of(2, 1 - self.rank), Result::invalid_argument);
+    ASSERT_EQ(self.wait(), ok);
+    EXPECT_THAT(data.values(), ElementsAre(1, 1));
+  });
+}
+
 TEST_P(Nccl, ASendNeedsNoGroup) {
   run(2, [](const Rank& self) {
     const Array<int> data{self.rank + 5};
