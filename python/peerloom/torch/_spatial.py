@@ -1,5 +1,6 @@
 """Turns a model into one whose images or volumes are split over ranks."""
 
+import ctypes
 import functools
 import itertools
 import zlib
@@ -8,11 +9,11 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from .._errors import InvalidArgument
 from ._grid import SpatialGrid
-from ._split_tensor import Refusal, SplitTensor, dispatch, mark, unmark
+from ._split_tensor import Refusal, SplitTensor, dispatch, mark, records_gradients, unmarked
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -34,7 +35,25 @@ def _title(name: str, layer: nn.Module) -> str:
     return f"{f'the layer {name}' if name else 'the model'} ({type(layer).__name__})"
 
 
-def _naming(title: str, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _is_spatial(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dim() >= 4
+
+
+def _as_a_call(forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    outside = records_gradients.set(torch.is_grad_enabled())
+    try:
+        return forward(*args, **kwargs)
+    finally:
+        records_gradients.reset(outside)
+
+
+def _naming(title: str, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if records_gradients.get() is None:
+        # Only a checkpoint brings marked parts here, when it computes again.
+        spatial = list(filter(_is_spatial, tree_leaves((args, kwargs))))
+        if spatial and not any(isinstance(each, SplitTensor) for each in spatial):
+            raise InvalidArgument(f"{title} is split only within a call of the model that was split")
+        forward = functools.partial(_as_a_call, forward)
     try:
         return forward(*args, **kwargs)
     except Refusal as refusal:
@@ -60,28 +79,20 @@ def _convolve_with_mode(
     return dispatch(f"conv{weight.dim() - 2}d", torch.convolution, args, {})
 
 
-def _check_generators(model: nn.Module, grid: SpatialGrid, device: torch.device) -> None:
-    if not any(
-        isinstance(layer, nn.modules.dropout._DropoutNd) and layer.training and layer.p
-        for layer in model.modules()
-    ):
-        return
+def _generator_state(device: torch.device) -> int:
     state = (
         torch.get_rng_state()
         if device.type == "cpu"
         else torch.get_device_module(device).get_rng_state(device)
     )
-    if len({row[0] for row in grid._of_all_ranks([zlib.crc32(bytes(state.tolist()))])}) > 1:
-        raise InvalidArgument("the ranks would drop different values: give them the same torch.manual_seed")
+    return zlib.crc32(ctypes.string_at(state.data_ptr(), state.numel()))
 
 
-def _enter(
-    model: nn.Module, grid: SpatialGrid, forward: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
+def _enter(grid: SpatialGrid, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     devices = []
 
     def marked(value: Any) -> Any:
-        if not isinstance(value, torch.Tensor) or value.dim() < 4:
+        if not _is_spatial(value):
             return value
         devices.append(value.device)
         return mark(value.view_as(value), grid._split_of(value))
@@ -91,10 +102,11 @@ def _enter(
         raise InvalidArgument(
             "a split model takes this rank's part of an NCHW or NCDHW tensor, and was given none"
         )
-    _check_generators(model, grid, devices[0])
-    result = forward(*args, **kwargs)
-    unmark(result)
-    return result
+    state = _generator_state(devices[0])
+    result = _as_a_call(forward, *args, **kwargs)
+    if _generator_state(devices[0]) != state and len({row[0] for row in grid._of_all_ranks([state])}) > 1:
+        raise InvalidArgument("the ranks drew different random numbers: give them the same torch.manual_seed")
+    return unmarked(result)
 
 
 def split_spatially(model: Model, grid: SpatialGrid | None = None) -> Model:
@@ -123,5 +135,5 @@ def split_spatially(model: Model, grid: SpatialGrid | None = None) -> Model:
         layer.forward = functools.partial(_naming, _title(name, layer), layer.forward)
         if isinstance(layer, nn.Conv2d | nn.Conv3d) and layer.padding_mode != "zeros":
             layer._conv_forward = functools.partial(_convolve_with_mode, layer)  # type: ignore[method-assign]
-    model.forward = functools.partial(_enter, model, grid, model.forward)
+    model.forward = functools.partial(_enter, grid, model.forward)
     return model

@@ -4,12 +4,15 @@ Every operation on it comes here, the functions in a model's `forward` too. So o
 part is refused, where replacing the layers alone would let it pass.
 """
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 import torch.nn.functional as functional
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_map
 
 from .._errors import InvalidArgument
 from . import _statistics, _windows
@@ -133,6 +136,10 @@ LOCAL = frozenset(
 )
 """These take nothing else of the tensor's shape. Dropping channels draws the same numbers on every rank."""
 ALONG_AN_AXIS = frozenset(["cat", "concat", "softmax", "log_softmax"])
+NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+records_gradients: ContextVar[bool | None] = ContextVar("records_gradients", default=None)
+"""Of the call of a split model that is under way, if any."""
 
 
 def _dropout(
@@ -186,11 +193,20 @@ def mark(part: torch.Tensor, split: Split) -> torch.Tensor:
     return part
 
 
-def unmark(value: Any) -> None:
-    for leaf in tree_leaves(value):
+def unmarked(value: Any) -> Any:
+    """With aliases of the parts, since autograd may have kept those to compute with again."""
+
+    def plain(leaf: Any) -> Any:
         if isinstance(leaf, SplitTensor):
-            del leaf.split_as
-            leaf.__class__ = torch.Tensor  # type: ignore[assignment]
+            with torch._C.DisableTorchFunctionSubclass():
+                return leaf.as_subclass(torch.Tensor)
+        if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
+            leaf = copy.copy(leaf)
+            for field in dataclasses.fields(leaf):
+                object.__setattr__(leaf, field.name, unmarked(getattr(leaf, field.name)))
+        return leaf
+
+    return tree_map(plain, value)
 
 
 def _common_split(operands: Iterable[Any]) -> tuple[SplitTensor, Split]:
@@ -242,6 +258,12 @@ def _along_an_axis(function: Callable[..., Any], args: Sequence[Any], kwargs: di
 def _apply(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if name in QUERIES:
         return function(*args, **kwargs)
+    # Unlike `no_grad`, a function's `forward` turns off forward-mode gradients too.
+    if records_gradients.get() and not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()):
+        raise Unsplittable(
+            "it is in an autograd.Function or a reentrant checkpoint, whose gradients Peerloom cannot follow"
+        )
+    kwargs = {NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
     if name.strip("_") in ELEMENTWISE:
         in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
         return _elementwise(function, args, kwargs, in_place)

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import peerloom as pl
 from peerloom.compat.apex import PeerHaloExchanger1d, PeerMemoryPool
@@ -30,9 +32,26 @@ class Block(nn.Module):
         return torch.cat([functional.max_pool2d(y.relu_(), 2), functional.avg_pool2d(y, 2)], dim=1)
 
 
-class Flips(nn.Module):
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.conv = nn.Conv2d(3, 3, 3, padding=1)
+
     def forward(self, x):
-        return x.flip(2)
+        return self.function(self.conv, x)
+
+
+class Doubles(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return 2 * x
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    first: torch.Tensor
+    second: torch.Tensor
 
 
 MODELS = {
@@ -47,6 +66,7 @@ MODELS = {
     "average": lambda: nn.AvgPool2d(4, 3, 1, ceil_mode=True),
     "average without padding": lambda: nn.AvgPool2d(3, 2, 1, count_include_pad=False),
     "global max": lambda: nn.Sequential(nn.Hardtanh(), nn.AdaptiveMaxPool2d(1)),
+    "NumPy's keywords": lambda: Calls(lambda conv, x: torch.softmax(conv(x), axis=1).mean(axis=(2, 3))),
     "block": Block,
     "classifier": lambda: nn.Sequential(Block(), nn.AdaptiveAvgPool2d((1, 1)), nn.Flatten(), nn.Linear(8, 5)),
 }
@@ -94,28 +114,50 @@ def test_volumes(device):
     compare(model, image(device, 2, 2, 5, 6, 17), SpatialGrid((2,), (4,)))
 
 
+REFUSED = [
+    (nn.ConvTranspose2d(3, 3, 2), r"layer 1 \(ConvTranspose2d\)"),
+    (nn.GroupNorm(1, 3), r"layer 1 \(GroupNorm\), group_norm"),
+    (nn.Flatten(), r"layer 1 \(Flatten\), flatten"),
+    (Calls(lambda conv, x: x.flip(2)), r"layer 1 \(Calls\), flip"),
+    (Calls(lambda conv, x: torch.cat([x, x], axis=2)), "along a split axis"),
+    (Calls(lambda conv, x: Doubles.apply(x)), "autograd.Function"),
+    (Calls(lambda conv, x: checkpoint(conv, conv(x), use_reentrant=True)), "reentrant"),
+    (nn.Softmax(2), "along a split axis"),
+    (nn.AdaptiveAvgPool2d(2), "output size of 1"),
+    (nn.Conv2d(3, 3, 11, padding=5), "too short for a halo of 5"),
+    (nn.MaxPool2d(8), "a rank would have no output"),
+]
+
+
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize(
-    ("layer", "message"),
-    [
-        (nn.ConvTranspose2d(3, 3, 2), r"layer 1 \(ConvTranspose2d\)"),
-        (nn.GroupNorm(1, 3), r"layer 1 \(GroupNorm\), group_norm"),
-        (nn.Flatten(), r"layer 1 \(Flatten\), flatten"),
-        (Flips(), r"layer 1 \(Flips\), flip"),
-        (nn.Softmax(2), "along a split axis"),
-        (nn.AdaptiveAvgPool2d(2), "output size of 1"),
-        (nn.Conv2d(3, 3, 11, padding=5), "too short for a halo of 5"),
-        (nn.MaxPool2d(8), "a rank would have no output"),
-    ],
-)
-def test_what_cannot_be_split_is_refused_by_name(layer, message):
+@pytest.mark.parametrize("case", range(len(REFUSED)))
+def test_what_cannot_be_split_is_refused_by_name(case):
+    layer, message = REFUSED[case]
     with pytest.raises(pl.InvalidArgument, match=message):
         split_spatially(nn.Sequential(nn.ReLU(), layer))(torch.ones(1, 3, 4, 8))
 
 
 @pytest.mark.ranks(2)
+def test_a_layer_is_not_called_by_itself():
+    with pytest.raises(pl.InvalidArgument, match="layer conv .* only within a call of the model"):
+        split_spatially(Calls(None)).conv(torch.ones(1, 3, 4, 8))
+
+
+@pytest.mark.ranks(2)
+def test_an_output_may_be_a_dataclass_and_the_input_of_a_checkpoint():
+    model = Calls(lambda conv, x: Pair(y := conv(x), checkpoint(conv, y, use_reentrant=False))).double()
+    whole, grid = image("cpu", 1, 3, 9, 4), SpatialGrid()
+    split = split_spatially(copy.deepcopy(model), grid)
+    expected, result = model(whole), split(grid.part_of(whole))
+    for each in (expected, result):
+        (each.first * each.second).sum().backward()
+    assert_close(grid.gather(result.second), expected.second)
+    assert_close(split.conv.weight.grad, model.conv.weight.grad)
+
+
+@pytest.mark.ranks(2)
 def test_ranks_that_disagree_are_refused():
-    model = split_spatially(nn.Dropout())
+    model = split_spatially(Calls(lambda conv, x: functional.dropout(x.mean((2, 3)))))
     with pytest.raises(pl.InvalidArgument, match="not the parts of one tensor"):
         model(torch.ones(1, 1, 2, 2 + dist.get_rank()))
     torch.manual_seed(dist.get_rank())

@@ -195,9 +195,9 @@ class TorchBackend final : public c10d::Backend {
     options_->timeout = timeout;
   }
   c10d::ErrorType getError() override {
-    const bool failed = host_->has_failed() || std::ranges::any_of(devices_.all(), [](const auto& lane) {
-                          return lane->failure() != nullptr;
-                        });
+    const bool failed =
+        host_->has_failed() || mailroom_->has_failed() ||
+        std::ranges::any_of(devices_.all(), [](const auto& lane) { return lane->failure() != nullptr; });
     return failed ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
   }
   void abort() override {

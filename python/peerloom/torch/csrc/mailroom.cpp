@@ -243,6 +243,11 @@ void Mailroom::set_timeout(std::chrono::milliseconds timeout) {
   if (!closed_) group_.set_timeout(timeout);
 }
 
+bool Mailroom::has_failed() {
+  const std::scoped_lock lock(mutex_);
+  return !closed_ && !group_.status().ok();
+}
+
 void Mailroom::abort(std::string_view reason) {
   std::unique_lock lock(mutex_);
   if (closed_ && !has_work()) return;

@@ -21,6 +21,7 @@ class Mailroom final : public Driver, public std::enable_shared_from_this<Mailro
   c10::intrusive_ptr<HostWork> send(const at::Tensor& tensor, int peer, int tag);
   c10::intrusive_ptr<HostWork> receive(const at::Tensor& tensor, int peer, int tag);
   void set_timeout(std::chrono::milliseconds timeout);
+  bool has_failed();
 
   void help(HostWork& work, Clock::time_point deadline) override;
   void abort(std::string_view reason) override;
