@@ -71,16 +71,17 @@ class HeldHalo {
   template <class Operand>
   using Call = void (Halo::*)(std::span<const Operand>, std::optional<Stream>);
 
-  void on_padded(std::string_view name, Call<Tensor> call, nb::handle padded, nb::handle stream) {
+  void on_padded(std::string_view name, Call<Tensor> call, nb::handle padded, nb::handle stream,
+                 Arithmetic arithmetic = Arithmetic::none) {
     Operands operands(name, group_.device(), stream);
     if (!is_list(padded)) {
-      const Tensor tensor = operands.tensor("the array", padded, Access::write);
+      const Tensor tensor = operands.tensor("the array", padded, Access::write, arithmetic, grid_);
       return run(operands, call, std::span(&tensor, 1));
     }
     const nb::tuple arrays(padded);
     std::vector<Tensor> tensors;
     for (const nb::handle array : arrays)
-      tensors.push_back(operands.tensor("an array", array, Access::write));
+      tensors.push_back(operands.tensor("an array", array, Access::write, arithmetic, grid_));
     run<Tensor>(operands, call, tensors);
   }
 
@@ -91,10 +92,11 @@ class HeldHalo {
     for (const std::vector<nb::object>& four : given) {
       if (four.size() != 4)
         refuse(name, "an axis has four arrays: send_before, send_after, receive_before and receive_after");
-      edges.push_back({operands.tensor("send_before", four[0], Access::read),
-                       operands.tensor("send_after", four[1], Access::read),
-                       operands.tensor("receive_before", four[2], Access::write),
-                       operands.tensor("receive_after", four[3], Access::write)});
+      const auto edge = [&](std::size_t index, const char* role, Access access) {
+        return operands.tensor(role, four[index], access, Arithmetic::none, grid_);
+      };
+      edges.push_back({edge(0, "send_before", Access::read), edge(1, "send_after", Access::read),
+                       edge(2, "receive_before", Access::write), edge(3, "receive_after", Access::write)});
     }
     run<Edges>(operands, call, edges);
   }
@@ -182,7 +184,7 @@ void bind_halo(nb::module_& module) {
       .def(
           "adjoint",
           [](HeldHalo& self, nb::handle padded, nb::handle stream) {
-            self.on_padded("adjoint", &Halo::adjoint, padded, stream);
+            self.on_padded("adjoint", &Halo::adjoint, padded, stream, Arithmetic::sums);
           },
           "padded"_a, nb::kw_only(), "stream"_a = nb::none(),
           "For gradients: adds each halo to the elements that it was filled from, and clears it.")

@@ -25,6 +25,27 @@ std::vector<std::int64_t> strides_of(const Borrowed& array) {
                            dlpack::describe(array.type()), fmt::join(Names<DataType>::all, ", ")));
 }
 
+/// The new axis comes after those that the grid counts from the first, and before those from the last.
+Tensor in_parts(std::string_view call, const Tensor& whole, std::int64_t parts,
+                std::span<const HaloAxis> grid) {
+  const auto axes = static_cast<int>(whole.shape.size());
+  int earliest = 0;
+  int place = axes;
+  for (const HaloAxis& split : grid) {
+    if (split.axis < -axes || split.axis >= axes)
+      refuse(call, fmt::format("an array with {} axes has no axis {}", axes, split.axis));
+    if (split.axis >= 0) earliest = std::max(earliest, split.axis + 1);
+    if (split.axis < 0) place = std::min(place, axes + split.axis);
+  }
+  if (place < earliest) refuse(call, "for an array of this type, count all `axes` from the same end");
+  std::vector<std::int64_t> shape(whole.shape.begin(), whole.shape.end());
+  std::vector<std::int64_t> strides(whole.strides.begin(), whole.strides.end());
+  for (std::int64_t& stride : strides) stride *= parts;
+  shape.insert(shape.begin() + place, parts);
+  strides.insert(strides.begin() + place, 1);
+  return {whole.data, whole.type, Dimensions(shape), Dimensions(strides)};
+}
+
 }  // namespace
 
 std::optional<Stream> stream_of(nb::handle stream) {
@@ -62,12 +83,7 @@ const Borrowed& Operands::borrow(std::string_view role, nb::handle object, Acces
   return array;
 }
 
-View Operands::view_of(std::string_view role, const Borrowed& array, Arithmetic arithmetic) {
-  if (!array.is_contiguous()) {
-    refuse(call_,
-           fmt::format("{} is not contiguous in row-major order: its shape is ({}) and its strides are ({})",
-                       role, fmt::join(array.shape(), ", "), fmt::join(strides_of(array), ", ")));
-  }
+DataType Operands::type_of(std::string_view role, const Borrowed& array, Arithmetic arithmetic) {
   std::optional<DataType> type = dlpack::data_type_for(array.type());
   units_ = 1;
   if (!type && arithmetic == Arithmetic::none) {
@@ -79,20 +95,30 @@ View Operands::view_of(std::string_view role, const Borrowed& array, Arithmetic 
     units_ = 2;
   }
   if (!type) refuse_type(call_, role, array);
-  return {array.data(), array.count() * units_, *type};
+  return *type;
+}
+
+View Operands::view_of(std::string_view role, const Borrowed& array, Arithmetic arithmetic) {
+  if (!array.is_contiguous()) {
+    refuse(call_,
+           fmt::format("{} is not contiguous in row-major order: its shape is ({}) and its strides are ({})",
+                       role, fmt::join(array.shape(), ", "), fmt::join(strides_of(array), ", ")));
+  }
+  const DataType type = type_of(role, array, arithmetic);
+  return {array.data(), array.count() * units_, type};
 }
 
 View Operands::view(std::string_view role, nb::handle object, Access access, Arithmetic arithmetic) {
   return view_of(role, borrow(role, object, access), arithmetic);
 }
 
-Tensor Operands::tensor(std::string_view role, nb::handle object, Access access) {
+Tensor Operands::tensor(std::string_view role, nb::handle object, Access access, Arithmetic arithmetic,
+                        std::span<const HaloAxis> grid) {
   const Borrowed& array = borrow(role, object, access);
-  const std::optional<DataType> type = dlpack::data_type_for(array.type());
-  if (!type) refuse_type(call_, role, array);
-  Tensor tensor{array.data(), *type, Dimensions(array.shape()), Dimensions(array.shape())};
+  const DataType type = type_of(role, array, arithmetic);
+  Tensor tensor{array.data(), type, Dimensions(array.shape()), Dimensions(array.shape())};
   for (std::size_t axis = 0; axis < tensor.strides.size(); ++axis) tensor.strides[axis] = array.stride(axis);
-  return tensor;
+  return units_ == 1 ? tensor : in_parts(call_, tensor, static_cast<std::int64_t>(units_), grid);
 }
 
 std::pair<ConstView, View> Operands::input_and_output(nb::handle input, nb::handle output,

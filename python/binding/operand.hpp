@@ -6,6 +6,7 @@
 
 #include "borrowed.hpp"
 #include "peerloom/device.hpp"
+#include "peerloom/halo_options.hpp"
 #include "peerloom/tensor.hpp"
 
 namespace peerloom::python {
@@ -29,7 +30,10 @@ class Operands {
   const Borrowed& borrow(std::string_view role, nb::handle object, Access access);
   View view(std::string_view role, nb::handle object, Access access,
             Arithmetic arithmetic = Arithmetic::none);
-  Tensor tensor(std::string_view role, nb::handle object, Access access);
+  /// Elements that go in parts get an axis for those. `grid` is that of a halo, whose axes keep their
+  /// meaning.
+  Tensor tensor(std::string_view role, nb::handle object, Access access,
+                Arithmetic arithmetic = Arithmetic::any, std::span<const HaloAxis> grid = {});
   /// Either may be None, and they may be one object. They have one type.
   std::pair<ConstView, View> input_and_output(nb::handle input, nb::handle output, Arithmetic arithmetic,
                                               std::string_view input_role = "the input",
@@ -59,6 +63,8 @@ class Operands {
     }
     for (const Borrowed& array : rest_) visit(array);
   }
+  /// The type that the elements travel as. It sets `units_`.
+  DataType type_of(std::string_view role, const Borrowed& array, Arithmetic arithmetic);
   View view_of(std::string_view role, const Borrowed& array, Arithmetic arithmetic);
 
   std::string_view call_;

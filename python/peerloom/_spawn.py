@@ -70,13 +70,28 @@ def _raised(rank: int, what: str, error: BaseException) -> Outcome:
     return Outcome(rank, failure=f"{what}:\n\n{text}", cause=error, follows=follows)
 
 
-def _takes_group(function: Callable[..., Any], args: Sequence[Any]) -> bool:
+def _binds(signature: inspect.Signature, *args: Any) -> bool:
     try:
-        inspect.signature(function).bind(None, *args)
+        signature.bind(*args)
     except TypeError:
         return False
+    return True
+
+
+def _takes_group(function: Callable[..., Any], args: Sequence[Any], must: bool) -> bool:
+    try:
+        signature = inspect.signature(function)
     except ValueError:
         return True
+    if not _binds(signature, None, *args):
+        return False
+    first = next(iter(signature.parameters.values()))
+    is_clear = must or first.name in ("world", "group") or first.kind == first.VAR_POSITIONAL
+    if not is_clear and _binds(signature, *args):
+        raise InvalidArgument(
+            f"spawn: the function can be called with the group or without. If `{first.name}` is the group, "
+            "name it `world`; if not, give all of the function's positional parameters in `args`"
+        )
     return True
 
 
@@ -96,8 +111,12 @@ def _in_threads(task: Task, size: int) -> list[Outcome]:
     try:
         for thread in threads:
             thread.start()
+        deadline = float("inf")
         for thread in threads:
-            thread.join()
+            while thread.is_alive() and time.monotonic() < deadline:
+                thread.join(0.1)
+                if any(outcome.failure for outcome in outcomes):
+                    deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
     except BaseException as error:
         for group in groups:
             with contextlib.suppress(InvalidArgument):  # It has closed.
@@ -107,7 +126,7 @@ def _in_threads(task: Task, size: int) -> list[Outcome]:
         while len(outcomes) < size and time.monotonic() < deadline:
             time.sleep(0.01)
         raise
-    return outcomes
+    return outcomes.copy()
 
 
 def _load_code(code: bytes, lines: list[str]) -> Any:
@@ -256,7 +275,7 @@ def spawn(
         raise InvalidArgument(f"spawn: a job has 1 to {MOST_RANKS} ranks, not {n!r}")
     if unknown := options.keys() - (inspect.signature(init).parameters.keys() - {"id", "rank", "size"}):
         raise InvalidArgument(f"spawn: there is no option {', '.join(sorted(unknown))}")
-    task = Task(function, tuple(args), _takes_group(function, args), options)
+    task = Task(function, tuple(args), _takes_group(function, args, must=threads or bool(options)), options)
     if not task.takes_group and (threads or options):
         raise InvalidArgument(
             "spawn: with threads or options, the function must take the group as its first argument"

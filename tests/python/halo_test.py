@@ -26,6 +26,22 @@ def test_a_grid_of_numpy_arrays(boundary, mode):
     pl.spawn(rank, 4, threads=True)
 
 
+@pytest.mark.parametrize("axes", [(0, 1), (-2, -1), (0, -1)])
+@pytest.mark.parametrize("dtype", ["bool", "int16", "complex64", "complex128"])
+def test_any_type_of_number_is_exchanged(world, dtype, axes):
+    interior = (np.arange(12).reshape(3, 4) * (300 + 1j if "complex" in dtype else 300)).astype(dtype)
+    padded = np.pad(interior, 1)
+    halo = pl.Halo(world, grid=(1, 1), axes=axes, boundary="periodic")
+    halo.exchange(padded)
+    assert_array_equal(padded, np.pad(interior, 1, "wrap"))
+    if "complex" in dtype:
+        halo.adjoint(padded)
+        assert_array_equal(padded, np.pad(interior * np.outer([2, 1, 2], [2, 1, 1, 2]), 1))
+    else:
+        with pytest.raises(pl.InvalidArgument, match=dtype):
+            halo.adjoint(padded)
+
+
 def test_each_form_on_arrays_of_a_pool(backend):
     def rank(world):
         me, peer = world.rank, 1 - world.rank

@@ -44,6 +44,19 @@ def test_the_rank_at_fault_is_named_with_its_traceback(threads):
     assert caught.value.rank == 2 and isinstance(caught.value.__cause__, KeyError)
 
 
+def test_a_failure_does_not_wait_for_a_thread_that_is_busy_elsewhere():
+    done = threading.Event()
+    with pytest.raises(pl.RankError, match="rank 1"):
+        pl.spawn(lambda world: 1 / 0 if world.rank else done.wait(), 2, threads=True)
+    done.set()
+
+
+def test_a_default_does_not_shift_the_arguments():
+    assert pl.spawn(lambda world, steps=1: steps, 1, [5]) == [5]
+    with pytest.raises(pl.InvalidArgument, match="`steps` is the group"):
+        pl.spawn(lambda steps, rate=0.1: steps, 1, [5])
+
+
 def test_a_killed_rank_is_named_and_the_others_are_ended():
     def rank(world):
         if world.rank == 1:

@@ -21,7 +21,14 @@ def test_a_tensor_is_used_in_place_and_an_array_becomes_one(device, dtype):
 
 
 @pytest.mark.parametrize(
-    "tensor", [torch.ones(2, 3).t(), torch.ones(2).to_sparse(), torch.ones(2, device="meta")]
+    "tensor",
+    [
+        torch.ones(2, 3).t(),
+        torch.ones(2).to_sparse(),
+        torch.ones(2, device="meta"),
+        torch.tensor([1j]).conj(),
+        torch.tensor([1j]).conj().imag,
+    ],
 )
 def test_a_tensor_that_is_no_plain_memory_is_refused(world, tensor):
     with pytest.raises(pl.InvalidArgument):
