@@ -136,6 +136,11 @@ int run_rank(Group& group, const tune::Job& job, const BenchOptions& shared) {
       print_now(table, tune::format_contest(series.contests.back(), done));
     };
   }
+  Internals::engine(group).member().agree({.kind = group::Call::Kind::meet},
+                                          group::attempt(group.rank(), [&] {
+                                            if (group.rank() == 0 && shared.report)
+                                              check_writable(*shared.report);
+                                          }));
   const tune::Outcome outcome = tune::run(Internals::engine(group), job, observer);
   if (group.rank() == 0) {
     std::vector<std::string> notes = outcome.dropped;

@@ -165,6 +165,11 @@ class Searching(TuneTest):
             self.assertEqual((result.returncode, result.stderr.count("\n")), (2, 1), words)
             self.assertIn(phrase, result.stderr)
 
+    def test_under_a_launcher_a_bad_report_is_refused_before_the_search(self) -> None:
+        result = self.call(f"run -n 2 -- {CLI} tune all_reduce -e 16 -o t.json --report no/r.html")
+        self.assertIn("cannot write no/r.html", result.stderr)
+        self.assertFalse(self.file.exists())
+
 
 class Loading(TuneTest):
     def test_a_plan_of_the_user_loads_from_the_file_alone(self) -> None:

@@ -90,6 +90,16 @@ TEST(TuningFile, GivesALaterEntryItsSizesAndKeepsTheRest) {
               ElementsAre("0-9 ring", "10-29 tree", "30-89 ring", "90-200 one_shot", "0-99 ring"));
 }
 
+TEST(TuningFile, KeepsItsPermissionsInAMerge) {
+  namespace fs = std::filesystem;
+  const test::TemporaryFolder folder;
+  const fs::perms own = fs::perms::owner_read | fs::perms::owner_write;
+  TuningFile::merge_into(folder / "t.json", std::array{entry(0, 1, "ring")});
+  fs::permissions(folder / "t.json", own);
+  TuningFile::merge_into(folder / "t.json", std::array{entry(2, 3, "tree")});
+  EXPECT_EQ(fs::status(folder / "t.json").permissions(), own);
+}
+
 TEST(TuningFile, LosesNothingWhenManyWriteAtOnce) {
   const test::TemporaryFolder folder;
   {

@@ -74,6 +74,7 @@ void write_file(const std::string& path, std::string_view text) {
   const fs::path partial = target.parent_path() / fmt::format(".peerloom-{:08x}", std::random_device()());
   const Descriptor file(::open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file) refuse("write", path);
+  if (struct stat old{}; ::stat(target.c_str(), &old) == 0) ::fchmod(file.get(), old.st_mode & 0777);
   if (write_all(file, text) && ::fsync(file.get()) == 0 &&
       std::rename(partial.c_str(), target.c_str()) == 0) {
     return;
