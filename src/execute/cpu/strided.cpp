@@ -59,15 +59,45 @@ void copy_short_rows(Rows to, Rows from, std::size_t piece) {
   });
 }
 
-void copy_rows(Rows to, Rows from, std::size_t piece) {
+/// The processor does not fetch ahead by itself across the end of a row or of a page.
+void copy_cold_rows(Rows to, Rows from, std::size_t piece) {
+  constexpr std::size_t line = 64;
+  constexpr std::size_t lead = 2048;
+  const auto ahead = [&](Rows rows) {
+    return piece > lead ? std::ptrdiff_t{lead} : rows.stride * static_cast<std::ptrdiff_t>(lead / piece);
+  };
+  const std::ptrdiff_t to_ahead = ahead(to);
+  const std::ptrdiff_t from_ahead = ahead(from);
+  for (std::size_t row = 0; row < to.count; ++row, to.first += to.stride, from.first += from.stride) {
+    const auto move = [&](std::size_t offset) {
+      __builtin_prefetch(from.first + offset + from_ahead);
+      __builtin_prefetch(to.first + offset + to_ahead, 1);
+      std::memcpy(to.first + offset, from.first + offset, line);
+    };
+    for (std::size_t offset = 0; offset + line < piece; offset += line) move(offset);
+    move(piece - line);
+  }
+}
+
+void copy_rows(Rows to, Rows from, std::size_t piece, bool are_cold) {
   if (piece < 2) return copy_short_rows<1>(to, from, piece);
   if (piece < 4) return copy_short_rows<2>(to, from, piece);
   if (piece < 8) return copy_short_rows<4>(to, from, piece);
   if (piece < 16) return copy_short_rows<8>(to, from, piece);
   if (piece < 32) return copy_short_rows<16>(to, from, piece);
   if (piece <= 64) return copy_short_rows<32>(to, from, piece);
+  if (are_cold) return copy_cold_rows(to, from, piece);
   for (std::size_t row = 0; row < to.count; ++row, to.first += to.stride, from.first += from.stride)
     std::memcpy(to.first, from.first, piece);
+}
+
+/// Whether a face is too long to stay in a core's cache. For one that does, fetching ahead only costs time.
+bool is_cold(const plan::halo::Face* face) {
+  if (face == nullptr) return false;
+  std::size_t bytes = 1;
+  for (unsigned axis = 0; axis < face->axes; ++axis) bytes *= face->extents[axis];
+  // Rows that lie apart fill the cache's sets unevenly.
+  return bytes >= (face->axes == 1 ? 512U << 10 : 128U << 10);
 }
 
 /// Short enough to stay in the nearest cache.
@@ -82,6 +112,7 @@ std::byte* Strand::together(std::size_t bytes) const {
 }
 
 void copy(Strand to, Strand from, std::size_t bytes) {
+  const bool are_cold = is_cold(to.face) || is_cold(from.face);
   for (std::size_t done = 0; done < bytes;) {
     const Ahead target = look(to.after(done), bytes - done);
     const Ahead source = look(from.after(done), bytes - done);
@@ -89,7 +120,7 @@ void copy(Strand to, Strand from, std::size_t bytes) {
     Rows written = target.in_pieces_of(piece);
     const Rows read = source.in_pieces_of(piece);
     written.count = std::min(written.count, read.count);
-    copy_rows(written, read, piece);
+    copy_rows(written, read, piece, are_cold);
     done += written.count * piece;
   }
 }
