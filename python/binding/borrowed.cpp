@@ -54,16 +54,14 @@ std::optional<Code> code_of_added_type(nb::handle array) {
 }
 
 /// PyTorch conjugates and negates by a flag, which DLPack does not carry.
-bool is_lazy_view(nb::handle array, dlpack::Type type) {
-  static const nb::handle is_conj = PyUnicode_InternFromString("is_conj");
-  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  const auto holds = [&](nb::handle name) {
-    const nb::object method = nb::getattr(array, name, nb::none());
+bool is_lazy_view(const Borrowed& array) {
+  const auto holds = [&](const char* name) {
+    const nb::object method = nb::getattr(array.object(), name, nb::none());
     return !method.is_none() && method().is(Py_True);
   };
-  const bool is_complex = type.code == static_cast<int>(Code::Complex);
-  return (is_complex && holds(is_conj)) ||
-         ((is_complex || type.code == static_cast<int>(Code::Float)) && holds(is_neg));
+  if (array.type().code == static_cast<int>(Code::Complex)) return holds("is_conj") || holds("is_neg");
+  // Asking is slow, and a real one is the imaginary part of a conjugate, so its elements lie apart.
+  return (array.count() == 1 || !array.is_contiguous()) && holds("is_neg");
 }
 
 [[noreturn]] void refuse_raised(std::string_view call, std::string_view role,
@@ -90,7 +88,7 @@ Borrowed::Borrowed(std::string_view call, std::string_view role, nb::handle obje
   } else if (exchange_->look_at(object.ptr(), &tensor_) != 0) {
     refuse_raised(call, role, nb::python_error());
   }
-  if (is_lazy_view(object, type()))
+  if (is_lazy_view(*this))
     refuse(call,
            fmt::format("{} is a conjugate or negative view; use resolve_conj() or resolve_neg()", role));
   if (std::size_t{type().bits} * type().lanes % 8 != 0)
