@@ -37,7 +37,7 @@ def test_a_timeout_ends_a_call(device, call):
     if dist.get_rank() == 0:
         if call not in ("barrier", "wait"):
             group.set_timeout(SHORT)
-        with pytest.raises(RuntimeError, match="timed out.*(rank 1|200 ms)"):
+        with pytest.raises(RuntimeError, match="timed out(?!.*PEERLOOM_TIMEOUT).*(rank 1|200 ms)"):
             # On a device, it is the next call that raises.
             for _ in range(2):
                 calls[call]()

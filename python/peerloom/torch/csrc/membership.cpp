@@ -88,6 +88,12 @@ std::exception_ptr translated_exception() {
     return std::make_exception_ptr(c10::ValueError(here, error.what()));
   } catch (const OutOfMemory& error) {
     return std::make_exception_ptr(c10::OutOfMemoryError(here, error.what()));
+  } catch (const Timeout& error) {
+    constexpr std::string_view setting = "PEERLOOM_TIMEOUT";
+    std::string message = error.what();
+    if (const std::size_t at = message.find(setting); at != std::string::npos)
+      message.replace(at, setting.size(), "the process group's timeout");
+    return std::make_exception_ptr(c10::DistBackendError(here, message));
   } catch (const Error& error) {
     return std::make_exception_ptr(c10::DistBackendError(here, error.what()));
   } catch (...) {
