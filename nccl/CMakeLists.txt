@@ -2,8 +2,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(peerloom_nccl SHARED ${sources})
 add_library(peerloom::nccl ALIAS peerloom_nccl)
-# The static library is for the launchers' variables, the tables of names and the checks of messages.
-target_link_libraries(peerloom_nccl PRIVATE peerloom peerloom_execute)
+# The static library is for the launchers' variables and the tables of names.
+target_link_libraries(peerloom_nccl PRIVATE peerloom peerloom_group)
 
 # NCCL exports each function under a second name, for profilers that wrap the first.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS abi.hpp)

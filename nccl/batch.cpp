@@ -1,11 +1,13 @@
 #include "batch.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <future>
 #include <memory>
 
 #include "devices.hpp"
-#include "execute/message_list.hpp"
+#include "peerloom/device/detail/layout.hpp"
 
 namespace peerloom::nccl {
 namespace {
@@ -19,17 +21,29 @@ bool overlap(View a, View b) {
   return a.count != 0 && b.count != 0 && first < second + b.bytes() && second < first + a.bytes();
 }
 
-/// Throws what `move_messages` would for how they fit together. It copies the sends that overlap a receive.
+/// Refuses now what `move_messages` would refuse only after the group's collectives had run.
 void check_together(int rank, std::span<const Message> messages) {
-  using Kind = group::Call::Kind;
-  execute::MessageList list;
-  for (const auto& [data, peer, is_sent, stream] : messages) {
-    if (is_sent) list.add(execute::message_of(Kind::send, {nullptr, data.count, data.type}, peer));
+  constexpr std::size_t most = detail::channels::most_messages;
+  if (messages.size() > most) {
+    throw InvalidArgument(
+        fmt::format("a group takes up to {} messages for a communicator, not {}", most, messages.size()));
   }
+  std::vector<std::pair<std::size_t, DataType>> to_itself;
+  std::vector<std::pair<std::size_t, DataType>> from_itself;
+  std::vector<View> rooms;
   for (const auto& [data, peer, is_sent, stream] : messages) {
-    if (!is_sent) list.add(execute::message_of(Kind::receive, data, peer));
+    if (peer == rank) (is_sent ? to_itself : from_itself).emplace_back(data.count, data.type);
+    if (!is_sent && data.count != 0) rooms.push_back(data);
   }
-  list.arrange("the group's messages", rank);
+  if (to_itself != from_itself) {
+    throw InvalidArgument(
+        fmt::format("rank {}'s sends to itself and receives from itself must pair up in a group, with equal "
+                    "counts and types",
+                    rank));
+  }
+  std::ranges::sort(rooms, {}, &View::data);
+  if (std::ranges::adjacent_find(rooms, overlap) != rooms.end())
+    throw InvalidArgument("two receives of a group overlap in memory");
 }
 
 }  // namespace

@@ -3,8 +3,9 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
-#include "execute/message_list.hpp"
+#include "execute/executor.hpp"
 #include "peerloom/message.hpp"
 
 namespace peerloom::ops {
@@ -23,13 +24,25 @@ class TwoSided {
   void settle();
 
  private:
+  /// A message, and its place in the user's lists.
+  struct Listed {
+    execute::Message message;
+    std::size_t position = 0;
+  };
+
   void list(std::string_view call, group::Call::Kind kind, ConstView data, int peer,
             std::optional<Stream> stream);
+  /// Takes the messages of this rank to itself out of the list, and makes copies of them.
+  void pair_own(std::string_view call);
+  void check_apart(std::string_view call);
 
   group::Member& member_;
   const group::SymmetricHeap& heap_;
   execute::Executor& executor_;
-  execute::MessageList list_;
+  // Kept from call to call, so that a warm one allocates nothing.
+  std::vector<Listed> listed_;
+  std::vector<execute::Message> messages_;
+  std::vector<execute::Transfer> own_;
 };
 
 }  // namespace peerloom::ops
