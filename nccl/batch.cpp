@@ -6,6 +6,7 @@
 #include <future>
 #include <memory>
 
+#include "base/tensor.hpp"
 #include "devices.hpp"
 #include "peerloom/device/detail/layout.hpp"
 
@@ -14,12 +15,6 @@ namespace {
 
 /// A plain pointer, so that looking at it costs a call no check of whether it has been initialised.
 thread_local Batch* threads_batch = nullptr;
-
-bool overlap(View a, View b) {
-  const auto first = reinterpret_cast<std::uintptr_t>(a.data);
-  const auto second = reinterpret_cast<std::uintptr_t>(b.data);
-  return a.count != 0 && b.count != 0 && first < second + b.bytes() && second < first + a.bytes();
-}
 
 /// Refuses now what `move_messages` would refuse only after the group's collectives had run.
 void check_together(int rank, std::span<const Message> messages) {

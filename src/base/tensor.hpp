@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/arithmetic.hpp"
 #include "base/names.hpp"
 #include "peerloom/tensor.hpp"
 
@@ -27,6 +28,11 @@ Reach reach_of(std::string_view call, const Tensor& tensor);
 
 /// Whether two indices are sure to name one element. The tensor has passed `reach_of`.
 bool overlaps_itself(const Tensor& tensor, const Reach& reach);
+
+inline bool overlap(ConstView a, ConstView b) {
+  return a.count != 0 && b.count != 0 && address_of(a.data) < address_of(b.data) + b.bytes() &&
+         address_of(b.data) < address_of(a.data) + a.bytes();
+}
 
 /// An axis that may count from the last, counted from the first. Throws as `reach_of` does.
 std::size_t axis_of(std::string_view call, const Tensor& tensor, int axis);

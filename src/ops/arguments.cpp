@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
+#include "base/tensor.hpp"
 #include "peerloom/error.hpp"
 
 namespace peerloom::ops {
@@ -38,11 +39,6 @@ inline void check_both(std::string_view call, ConstView input, ConstView output)
   if (input.type != output.type) {
     refuse_with(call, "the input is {}, but the output is {}", name_of(input.type), name_of(output.type));
   }
-}
-
-inline bool overlap(ConstView a, ConstView b) {
-  return a.count != 0 && b.count != 0 && address_of(a.data) < address_of(b.data) + b.bytes() &&
-         address_of(b.data) < address_of(a.data) + a.bytes();
 }
 
 [[noreturn, gnu::cold]] void refuse_overlap(const Shape& shape, bool custom) {
