@@ -26,7 +26,8 @@ backend::Binary compile(const Source& source) {
 template <class... Values>
 void launch(Accelerator& on, backend::Kernel kernel, const Grid& grid, Stream stream,
             const Values&... values) {
-  on.launch(kernel, grid, std::array<const void*, sizeof...(Values)>{&values...}, stream);
+  on.launch(kernel, grid, std::array<const void*, sizeof...(Values)>{static_cast<const void*>(&values)...},
+            stream);
 }
 
 /// Integers in USM.

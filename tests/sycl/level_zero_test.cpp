@@ -162,8 +162,8 @@ TEST_F(LevelZero, ThreadsNeedPeerAccess) {
 TEST_F(LevelZero, SaysWhatIsMissing) {
   for (const std::size_t bytes : {std::size_t{1} << 40, ~std::size_t{0}})
     EXPECT_THROW(gpu(0)->allocate(bytes), OutOfMemory);
-  const auto old = [](std::string_view name) {
-    return name == "zeMemPutIpcHandle" ? nullptr : lookup(name.data());
+  const auto old = [](const char* name) {
+    return std::string_view(name) == "zeMemPutIpcHandle" ? nullptr : lookup(name);
   };
   EXPECT_THAT([&] { level_zero::make_allocator(old, nullptr, nullptr); },
               testing::ThrowsMessage<Unavailable>(testing::HasSubstr("zeMemPutIpcHandle")));

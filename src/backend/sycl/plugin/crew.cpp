@@ -76,7 +76,7 @@ class Bench {
             clSetKernelArg(kernel, position, std::max<std::size_t>(launch.grid.shared_bytes, 1), nullptr);
       } else if (parameter->kind == Parameter::Kind::pointer) {
         void* pointer = nullptr;
-        std::memcpy(&pointer, *argument++, sizeof pointer);
+        std::memcpy(static_cast<void*>(&pointer), *argument++, sizeof pointer);
         status = set_pointer_(kernel, position, pointer);
       } else {
         status = clSetKernelArg(kernel, position, parameter->bytes, *argument++);

@@ -26,8 +26,8 @@ std::string native_code_of(const ::sycl::kernel& kernel) {
   if (kernel.get_backend() != opencl) return {};
   const auto native = owned(::sycl::get_native<opencl>(kernel), clReleaseKernel);
   cl_program program = nullptr;
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): a handle is what is asked for
-  check_opencl(clGetKernelInfo(native.get(), CL_KERNEL_PROGRAM, sizeof program, &program, nullptr),
+  check_opencl(clGetKernelInfo(native.get(), CL_KERNEL_PROGRAM, sizeof(cl_program),
+                               static_cast<void*>(&program), nullptr),
                "clGetKernelInfo");
   cl_uint devices = 0;
   check_opencl(clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof devices, &devices, nullptr),
@@ -41,9 +41,9 @@ std::string native_code_of(const ::sycl::kernel& kernel) {
   codes.reserve(devices);
   starts.reserve(devices);
   for (const std::size_t size : sizes) starts.push_back(codes.emplace_back(size, '\0').data());
-  check_opencl(
-      clGetProgramInfo(program, CL_PROGRAM_BINARIES, devices * sizeof(char*), starts.data(), nullptr),
-      "clGetProgramInfo");
+  check_opencl(clGetProgramInfo(program, CL_PROGRAM_BINARIES, devices * sizeof(char*),
+                                static_cast<void*>(starts.data()), nullptr),
+               "clGetProgramInfo");
   // The program may know all devices of its context, but was built for one.
   return *std::ranges::max_element(codes, {}, &std::string::size);
 }

@@ -92,7 +92,7 @@ void submit(::sycl::handler& handler, const Launch& launch) {
                                     std::max<std::size_t>(launch.grid.shared_bytes, 1), handler));
     } else if (parameter->kind == Parameter::Kind::pointer) {
       void* pointer = nullptr;
-      std::memcpy(&pointer, *argument++, sizeof pointer);
+      std::memcpy(static_cast<void*>(&pointer), *argument++, sizeof pointer);
       handler.set_arg(position, pointer);
     } else {
       handler.set_arg(position,
