@@ -131,16 +131,22 @@ def count_wrong(case: Case, given: torch.Tensor, taken: torch.Tensor, run: Call,
     return int((taken != expected).sum())
 
 
-def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) -> tuple[float, int]:
-    """The slowest rank's time for a call in the median replay of a graph, and the wrong elements."""
-    wrong = count_wrong(case, given, taken, call, 0)
-    calls = max(2, min(100, (512 << 20) // case.bytes))
+def captured(call: Call, calls: int) -> torch.cuda.CUDAGraph:
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin(capture_error_mode="relaxed")
     for _ in range(calls):
         call()
     graph.capture_end()
-    wrong += count_wrong(case, given, taken, graph.replay, 5)
+    return graph
+
+
+def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) -> tuple[float, int]:
+    """The slowest rank's time for a call in the median replay of a graph, and the wrong elements."""
+    wrong = count_wrong(case, given, taken, call, 0)
+    calls = max(2, min(100, (512 << 20) // case.bytes))
+    # PyTorch's two-shot sums into its input, so only a graph of one call has a known result.
+    single, graph = captured(call, 1), captured(call, calls)
+    wrong += count_wrong(case, given, taken, single.replay, 5)
     # The first replay only lines the ranks up.
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(6)]
     dist.barrier()

@@ -27,11 +27,13 @@ def test_a_timeout_ends_a_call(device, call):
     dist.all_reduce(tensor, group=group)
     dist.send(tensor, 1, group) if dist.get_rank() == 0 else dist.recv(tensor, 0, group)
     dist.barrier(group)
+    briefly = dist.BarrierOptions()  # In PyTorch 2.11, dist.barrier takes no timeout.
+    briefly.timeout = SHORT
     calls = {
         "all_reduce": lambda: dist.all_reduce(tensor, group=group),
         "recv": lambda: dist.recv(tensor, 1, group),
         "future": lambda: dist.all_reduce(tensor, group=group, async_op=True).get_future().wait(),
-        "barrier": lambda: dist.barrier(group, timeout=SHORT),
+        "barrier": lambda: group.barrier(briefly).wait(),
         "wait": lambda: dist.all_reduce(tensor, group=group, async_op=True).wait(SHORT),
     }
     if dist.get_rank() == 0:
