@@ -13,6 +13,7 @@
 #include "algorithms/catalog.hpp"
 #include "base/names.hpp"
 #include "base/text.hpp"
+#include "bench_options.hpp"
 #include "commands.hpp"
 #include "execute/device/emit.hpp"
 #include "peerloom/error.hpp"
@@ -105,7 +106,7 @@ std::string kernel_of(const plan::Plan& plan, const ShowArguments& arguments) {
         fmt::format("a kernel serves up to {} ranks, but the plan has {}", max_ranks, plan.ranks()));
   }
   return execute::emit_kernel(plan, parse_number("--rank", arguments.rank, 0, plan.ranks() - 1),
-                              parse<DataType>("--type", arguments.type), parse<Reduce>("--op", arguments.op));
+                              parse_type(arguments.type), parse<Reduce>("--op", arguments.op));
 }
 
 int show_file(const ShowArguments& arguments) {
