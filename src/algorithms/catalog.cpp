@@ -64,6 +64,8 @@ constexpr auto all = std::to_array<Algorithm>({
      both},
     {Collective::all_reduce, "two_shot_staged", "reduce-scatter and all-gather, pipelined through scratch",
      build<all_reduce_two_shot, pipeline>},
+    {Collective::all_reduce, "two_shot_shared", "the same, with each sum stored once for all peers to pull",
+     build<all_reduce_shared, pipeline>},
     {Collective::all_reduce,
      "ring",
      "pass each chunk round a ring to sum it, and again to share it",

@@ -12,6 +12,7 @@ namespace peerloom::algorithms {
 
 plan::Program all_reduce_one_shot(int ranks);
 plan::Program all_reduce_two_shot(int ranks);
+plan::Program all_reduce_shared(int ranks);
 plan::Program all_reduce_direct(int ranks);
 plan::Program all_reduce_ring(int ranks);
 plan::Program all_reduce_halving_doubling(int ranks);

@@ -141,6 +141,7 @@ class Executor : public backend::Resource {
 /// Both are collective, and take their limits from the member's settings.
 std::unique_ptr<Executor> make_cpu_executor(group::Member& member, group::SymmetricHeap& heap);
 std::unique_ptr<Executor> make_device_executor(group::Member& member, group::SymmetricHeap& heap,
-                                               backend::Accelerator& device, Stream own_stream);
+                                               backend::Accelerator& device, Stream own_stream,
+                                               int ranks_per_device);
 
 }  // namespace peerloom::execute

@@ -51,6 +51,13 @@ std::vector<Demands> default_candidates(Collective collective, const Setting& se
         setting.on_gpu
             ? Demands{.algorithm = "two_shot_packets", .packets = true, .trips = 2, .remote_bytes = twice}
             : Demands{.algorithm = "one_shot", .remote_bytes = peers, .accessed_bytes = 3 + ranks});
+    // On a CPU, the slot of such a sum would have to be taken back from the caches of all its readers.
+    if (setting.on_gpu && setting.ranks > 2) {
+      all.push_back({.algorithm = "two_shot_shared",
+                     .trips = 2,
+                     .remote_bytes = twice,
+                     .accessed_bytes = 2 + (3 * peers + 1) / ranks});
+    }
     return all;
   }
   // In these two the root's peers share its work, at the price of a second trip.

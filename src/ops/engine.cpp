@@ -76,8 +76,9 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
   heap_ = std::make_shared<group::SymmetricHeap>(member_, device_, std::move(provider), stream(),
                                                  transport_.get());
   backend::Accelerator* accelerator = device_.accelerator();
-  executor_ = accelerator != nullptr ? execute::make_device_executor(member_, *heap_, *accelerator, stream())
-                                     : execute::make_cpu_executor(member_, *heap_);
+  executor_ = accelerator != nullptr
+                  ? execute::make_device_executor(member_, *heap_, *accelerator, stream(), ranks_per_device_)
+                  : execute::make_cpu_executor(member_, *heap_);
   collectives_ = std::make_unique<Collectives>(member_, *heap_, *executor_, ranks_per_device_);
   one_sided_ = std::make_unique<OneSided>(member_, *heap_, *executor_);
   two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);

@@ -111,7 +111,7 @@ TEST_P(Exchange, IsSoundInRankOrderAndFrugalForEveryRankCount) {
     // less.
     EXPECT_EQ(plan.split, two_shot ? ranks : 1);
     EXPECT_THAT(report.chunks_sent, testing::Each((two_shot ? 2 : 1) * (ranks - 1)));
-    EXPECT_LE(plan.scratch_chunks, ranks - 1);
+    EXPECT_LE(plan.scratch_chunks, plan.name == "two_shot_shared" ? ranks : ranks - 1);
     EXPECT_LE(plan.packet_chunks + plan.flags, (two_shot ? 2 : 1) * (ranks - 1));
   }
 }
@@ -178,7 +178,8 @@ TEST_P(Exchange, SynchronisesAsItsNameSays) {
   for (const Step& step : plan.steps[0]) {
     EXPECT_EQ(step.distance, 0);
     if (step.kind == Step::Kind::wait) {
-      EXPECT_EQ(step.stage > 0, plan.name.ends_with("staged") || plan.name == "pushed");
+      EXPECT_EQ(step.stage > 0,
+                plan.name.ends_with("staged") || plan.name == "pushed" || plan.name == "two_shot_shared");
     }
   }
 }

@@ -154,7 +154,8 @@ TEST_P(DefaultPlan, ForALargeAllReduceMovesTheFewestBytesAndCopiesNoSymmetricBuf
         return Internals::engine(group).algorithm_for({.input = data, .output = data});
       };
       EXPECT_EQ(algorithm_for(symmetric.local().data()), "two_shot_direct");
-      EXPECT_EQ(algorithm_for(plain.data()), "two_shot_staged");
+      const bool shares = group.device().backend() == Backend::cuda && group.size() > 2;
+      EXPECT_EQ(algorithm_for(plain.data()), shares ? "two_shot_shared" : "two_shot_staged");
     });
   }
 }

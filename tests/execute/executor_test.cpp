@@ -43,9 +43,10 @@ class Executors : public testing::TestWithParam<Backend> {
     const auto queue = device.create_queue();
     const auto heap = std::make_shared<group::SymmetricHeap>(
         member, device, group::make_provider(member, device), queue->stream());
-    const auto executor = device.accelerator() != nullptr
-                              ? make_device_executor(member, *heap, *device.accelerator(), queue->stream())
-                              : make_cpu_executor(member, *heap);
+    const auto executor =
+        device.accelerator() != nullptr
+            ? make_device_executor(member, *heap, *device.accelerator(), queue->stream(), member.size())
+            : make_cpu_executor(member, *heap);
     group::Call call{
         .kind = group::Call::Kind::collective, .collective = plan.collective, .type = DataType::float32};
     const auto routine = executor->prepare(plan, call);

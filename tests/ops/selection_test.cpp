@@ -42,7 +42,8 @@ TEST(Selection, TakesAnyBuffersAlikeWhenSmallAndNeitherPacksNorCopiesWhenLarge) 
         const Selection::Choice small = selection.choose(collective, 16);
         EXPECT_EQ(small.plain, small.symmetric) << name_of(collective) << " for " << ranks;
         const Selection::Choice large = selection.choose(collective, std::size_t{16} << 20);
-        EXPECT_TRUE(algorithms::catalog()[large.plain].name.ends_with("staged")) << ranks;
+        const std::string_view plain = algorithms::catalog()[large.plain].name;
+        EXPECT_TRUE(plain.ends_with("staged") || plain == "two_shot_shared") << plain << " for " << ranks;
         EXPECT_TRUE(algorithms::catalog()[large.symmetric].name.ends_with("direct")) << ranks;
       }
     }

@@ -22,8 +22,8 @@ class DeviceExecutor final : public Executor {
  public:
   // One-sided calls cannot meet their peers first, so their kernel is loaded now.
   DeviceExecutor(group::Member& member, group::SymmetricHeap& heap, backend::Accelerator& accelerator,
-                 Stream own_stream)
-      : station_(member, heap, accelerator, own_stream),
+                 Stream own_stream, int ranks_per_device)
+      : station_(member, heap, accelerator, own_stream, ranks_per_device),
         own_stream_(own_stream),
         transfer_kernel_(
             station_.load(transfer_source, transfer_kernel_name, {.kind = group::Call::Kind::start})),
@@ -146,8 +146,9 @@ class DeviceExecutor final : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> make_device_executor(group::Member& member, group::SymmetricHeap& heap,
-                                               backend::Accelerator& device, Stream own_stream) {
-  return std::make_unique<DeviceExecutor>(member, heap, device, own_stream);
+                                               backend::Accelerator& device, Stream own_stream,
+                                               int ranks_per_device) {
+  return std::make_unique<DeviceExecutor>(member, heap, device, own_stream, ranks_per_device);
 }
 
 }  // namespace peerloom::execute

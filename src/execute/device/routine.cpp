@@ -59,6 +59,10 @@ class Geometry {
     replicas = std::min(replicas, station.blocks / workers_);
     const std::size_t one_access_each =
         plan.packet_chunks != 0 ? (threads_ - header_threads_) * detail::packet_payload : threads_ * 16;
+    // About half of a pipeline's slots hold data at any time. In whole accesses, no pass has idle threads.
+    const std::size_t cached_piece =
+        round_down(2 * station.cached_bytes / replicas / std::max<std::size_t>(footprint_.scratch_chunks, 1),
+                   one_access_each);
     return {.scratch_bytes = station.scratch_bytes,
             .packet_bytes = detail::arena::packet_area / detail::packet_bytes * detail::packet_payload,
             .replicas =
@@ -66,7 +70,9 @@ class Geometry {
             .grain = plan.replicas != 0   ? piece_unit
                      : plan.hosts.empty() ? one_access_each
                                           : network_grain,
-            .staged_piece = std::size_t{plan.hosts.empty() ? 64U : 252U} << 10};
+            .staged_piece = plan.hosts.empty()
+                                ? std::clamp<std::size_t>(cached_piece, one_access_each, 64 << 10)
+                                : 252 << 10};
   }
 
   std::size_t workers_;

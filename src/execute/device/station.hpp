@@ -13,7 +13,8 @@ namespace peerloom::execute {
 /// What all launches of one rank have in common.
 struct Station {
   /// Collective.
-  Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accelerator& gpu, Stream own_stream);
+  Station(group::Member& rank, group::SymmetricHeap& heap, backend::Accelerator& gpu, Stream own_stream,
+          int ranks_per_device);
 
   detail::Identity identity() const;
   /// Collective, as part of `call`. No rank returns before all have the kernel, or all throw.
@@ -36,6 +37,8 @@ struct Station {
   /// Where a block's threads would take turns, one thread with wide accesses does better.
   bool lone_thread;
   std::size_t scratch_bytes;
+  /// How much staged data the device's cache keeps for this rank while a long message passes through it.
+  std::size_t cached_bytes;
   std::size_t blocks;
   DeviceHealth health;
   Lane lane;

@@ -148,7 +148,7 @@ PEERLOOM_INLINE void store_relaxed(Vector* at, Vector value) {
                : "memory");
 }
 
-/// An ordinary access. Hints that the data is used once make long messages slower.
+/// An ordinary access.
 template <class Unit>
 PEERLOOM_INLINE Unit load(const char* at) {
   __builtin_assume(__isGlobal(at));
@@ -170,6 +170,21 @@ PEERLOOM_INLINE void store(char* at, Unit value) {
 
 PEERLOOM_INLINE void store(char* at, Vector value) {
   asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(value.low), "l"(value.high) : "memory");
+}
+
+// For data that the cache should give up first.
+
+PEERLOOM_INLINE Vector load_passing(const char* at) {
+  Vector value;
+  asm volatile("ld.global.cs.v2.u64 {%0, %1}, [%2];"
+               : "=l"(value.low), "=l"(value.high)
+               : "l"(at)
+               : "memory");
+  return value;
+}
+
+PEERLOOM_INLINE void store_passing(char* at, Vector value) {
+  asm volatile("st.global.cs.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(value.low), "l"(value.high) : "memory");
 }
 
 /// Either place may be a part of an object of another type.

@@ -12,6 +12,9 @@ struct Place {
   bool packed = false;
   /// For a source of a pre-multiplied sum.
   u64 factor = 0;
+  /// Its data is on its way to or from a staging area, which it should not push out of the cache. Where there
+  /// is none, the hint only slows a move.
+  bool passes = false;
 };
 
 /// `Count` moves or flags, of which a thread works out only the one that it handles. One by itself is such a
@@ -61,20 +64,37 @@ inline constexpr int loads_in_flight = 8;
 
 PEERLOOM_INLINE u32 low_bits(const char* address) { return static_cast<u32>(reinterpret_cast<u64>(address)); }
 
-/// Moves `Depth` units, `stride` bytes apart, with their loads ahead of any store.
+template <class Unit>
+PEERLOOM_INLINE Unit load_from(const Place& place, u32 offset) {
+  if constexpr (sizeof(Unit) == sizeof(Vector)) {
+    if (place.passes) return load_passing(place.at + offset);
+  }
+  return load<Unit>(place.at + offset);
+}
+
+template <class Unit>
+PEERLOOM_INLINE void store_to(const Place& place, u32 offset, Unit value) {
+  if constexpr (sizeof(Unit) == sizeof(Vector)) {
+    if (place.passes) return store_passing(place.at + offset, value);
+  }
+  store(place.at + offset, value);
+}
+
+/// Moves up to `Depth` units, `stride` bytes apart and before `end`, with their loads ahead of any store.
 template <class Action, class Unit, int Depth, int S, int D>
-PEERLOOM_INLINE void move_units(const Move<S, D>& move, u32 offset, u32 stride) {
+PEERLOOM_INLINE void move_units(const Move<S, D>& move, u32 offset, u32 stride, u32 end) {
   constexpr int batch = S < loads_in_flight ? S : loads_in_flight;
+  const auto is_due = [&](int k) { return k == 0 || offset + k * stride < end; };
   Accumulator<Action, Unit> total;
   Unit results[Depth];
 #pragma unroll
   for (int first = 0; first < S; first += batch) {
-    Unit units[Depth][batch];
+    Unit units[Depth][batch] = {};
 #pragma unroll
     for (int k = 0; k < Depth; ++k) {
 #pragma unroll
       for (int s = first; s < first + batch && s < S; ++s) {
-        units[k][s - first] = load<Unit>(move.from[s].at + offset + k * stride);
+        if (is_due(k)) units[k][s - first] = load_from<Unit>(move.from[s], offset + k * stride);
       }
     }
     static_assert(Depth == 1 || S == batch, "one accumulator serves");
@@ -91,26 +111,22 @@ PEERLOOM_INLINE void move_units(const Move<S, D>& move, u32 offset, u32 stride) 
 #pragma unroll
     for (int d = 0; d < D; ++d) {
       // In a call in place, a peer may be reading the chunk that would be copied onto itself.
-      if (Action::op != Op::copy || move.to[d].at != move.from[0].at) {
-        store(move.to[d].at + offset + k * stride, results[k]);
-      }
+      if (is_due(k) && (Action::op != Op::copy || move.to[d].at != move.from[0].at))
+        store_to(move.to[d], offset + k * stride, results[k]);
     }
   }
 }
 
 template <class Action, class Unit, int S, int D>
 PEERLOOM_INLINE void move_range(const Move<S, D>& move, u32 begin, u32 end, Share share) {
-  constexpr int depth = lone_thread ? 1 : S <= 2 ? 4 : S <= 4 ? 2 : 1;
+  // Each operand takes registers. Single elements are the rare case, and should be quick to compile.
+  constexpr int widest = S > D ? S : D;
+  constexpr bool is_light = S == 1 && D <= 2 && sizeof(Unit) == sizeof(Vector);
+  constexpr int depth = lone_thread || widest > 4 ? 1 : widest > 2 ? 2 : is_light ? 8 : 4;
   const u32 stride = share.count * sizeof(Unit);
-  u32 offset = begin + share.index * sizeof(Unit);
-  if constexpr (depth > 1) {
 #pragma unroll 1
-    for (; offset + (depth - 1) * stride < end; offset += depth * stride) {
-      move_units<Action, Unit, depth>(move, offset, stride);
-    }
-  }
-#pragma unroll 1
-  for (; offset < end; offset += stride) move_units<Action, Unit, 1>(move, offset, stride);
+  for (u32 offset = begin + share.index * sizeof(Unit); offset < end; offset += depth * stride)
+    move_units<Action, Unit, depth>(move, offset, stride, end);
 }
 
 /// Uses 16-byte accesses wherever all operands reach that alignment together, and single elements elsewhere.

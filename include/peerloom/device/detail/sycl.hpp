@@ -198,6 +198,10 @@ PEERLOOM_INLINE void store(char* at, Unit value) {
   __builtin_memcpy((PEERLOOM_GLOBAL Unit*)at, &value, sizeof value);
 }
 
+// SYCL has no portable way to tell a cache what to give up first.
+PEERLOOM_INLINE Vector load_passing(const char* at) { return load<Vector>(at); }
+PEERLOOM_INLINE void store_passing(char* at, Vector value) { store(at, value); }
+
 /// Either place may be a part of an object of another type.
 template <class T>
 PEERLOOM_INLINE void copy_bits(T* to, const T* from) {

@@ -223,7 +223,9 @@ class Worker {
   PEERLOOM_INLINE Place within(char* buffer, u32 chunk) const {
     if constexpr (Plan::uneven) return {buffer + offset_};
     const u32 block = chunk / Plan::split;
-    return {buffer + block * launch_.block_bytes + part(chunk) * launch_.chunk_bytes + offset_};
+    Place place{buffer + block * launch_.block_bytes + part(chunk) * launch_.chunk_bytes + offset_};
+    place.passes = Plan::scratch_chunks != 0;
+    return place;
   }
   PEERLOOM_INLINE Place scratch_in(char* owner, u32 chunk) const {
     const u32 slot = (round_ % Plan::depth * Plan::scratch_chunks + chunk) * replicas() + replica();
