@@ -169,6 +169,7 @@ TEST_P(Compile, OneRankAndMoreThanABatchOfRanks) {
 TEST_P(Compile, BarriersTransfersAndPlansOfSeveralWorkers) {
   expect_binary(transfer_source, transfer_kernel_name);
   expect_binary(exchange_source, exchange_kernel_name);
+  expect_binary(short_halo_source, halo_kernel_name);
   expect_binary(halo_source, halo_kernel_name);
   expect_binary(halo_adjoint_source, halo_kernel_name);
   for (const plan::Plan& plan :

@@ -30,7 +30,7 @@ TEST(GpuKernels, CompileWithoutWarningsOrAssembly) {
   for (const std::string& text :
        {all_reduce("one_shot_packets", DataType::float16), all_reduce("two_shot_direct", DataType::float32),
         all_reduce("two_shot_staged", DataType::float8_e4m3), std::string(execute::exchange_source),
-        std::string(execute::halo_source)}) {
+        std::string(execute::halo_source), std::string(execute::short_halo_source)}) {
     const backend::Binary binary = compile_for_gpu(text);
     EXPECT_EQ(binary.kernels.size(), 1U);
     EXPECT_EQ(binary.log, "");

@@ -14,6 +14,7 @@ inline constexpr const char* transfer_source = "#include \"peerloom/device/detai
 inline constexpr const char* transfer_kernel_name = "run_transfer";
 inline constexpr const char* exchange_source = "#include \"peerloom/device/detail/exchange.hpp\"\n";
 inline constexpr const char* exchange_kernel_name = "run_exchange";
+inline constexpr const char* short_halo_source = "#include \"peerloom/device/detail/halo_tasks.hpp\"\n";
 inline constexpr const char* halo_source =
     "#include \"peerloom/device/detail/halo.hpp\"\nPEERLOOM_HALO_KERNEL(false)\n";
 inline constexpr const char* halo_adjoint_source =

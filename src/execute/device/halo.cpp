@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstring>
 #include <list>
+#include <span>
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
@@ -22,24 +23,29 @@ namespace {
 using detail::u32;
 using detail::u64;
 using detail::halo::Side;
+using detail::halo::Step;
+using detail::halo::Task;
 
-/// It holds the longest table, of two steps for each link and tensor, and hundreds of usual ones.
+/// It holds the longest table, of two steps for each link and tensor, and a hundred usual ones.
 constexpr std::size_t table_room = std::size_t{1} << 20;
-static_assert(2 * plan::halo::most_links * max_halo_tensors * sizeof(detail::halo::Step) <= table_room);
+static_assert(2 * plan::halo::most_links * max_halo_tensors * (sizeof(Step) + sizeof(Task)) +
+                  detail::most_blocks * sizeof(Task) <=
+              table_room);
 
 constexpr group::Call making{.kind = group::Call::Kind::make_halo};
 constexpr group::Call running{.kind = group::Call::Kind::halo};
 
 class DeviceHalo final : public HaloRunner {
  public:
-  // Neighbours cannot meet the other ranks later, so both kernels are loaded now.
+  // Neighbours cannot meet the other ranks later, so all kernels are loaded now.
   DeviceHalo(Station& station, group::SymmetricHeap& heap, const plan::halo::Grid& grid,
              std::optional<int> max_blocks)
       : station_(station),
         heap_(heap),
         blocks_(std::min(station.blocks, static_cast<std::size_t>(max_blocks.value_or(detail::most_blocks)))),
-        room_(grid, 2 * station.scratch_bytes, station.lone_thread),
+        room_(grid, station),
         tables_at_(detail::halo::memory::halves + 2 * room_.half_bytes),
+        short_exchange_(station.load(short_halo_source, halo_kernel_name, making)),
         exchange_(station.load(halo_source, halo_kernel_name, making)),
         adjoint_(station.load(halo_adjoint_source, halo_kernel_name, making)),
         region_(
@@ -60,14 +66,17 @@ class DeviceHalo final : public HaloRunner {
   void run(const HaloWork& work, HaloPart part, std::optional<Stream> stream) override {
     if (part != HaloPart::finish) current_ = &table_for(work);
     Placed& placed = *current_;
-    launch_.steps = reinterpret_cast<const detail::halo::Step*>(launch_.memory + tables_at_ + placed.offset);
+    launch_.steps = reinterpret_cast<const Step*>(launch_.memory + tables_at_ + placed.offset);
     launch_.step_count = static_cast<u32>(placed.table.steps.size());
+    launch_.task_count = static_cast<u32>(placed.table.tasks.size());
+    launch_.tasks = reinterpret_cast<const Task*>(launch_.steps + launch_.step_count);
     launch_.starts = part != HaloPart::finish;
     launch_.finishes = part != HaloPart::start;
     launch_.offers = !placed.shifts.empty();
     std::memcpy(static_cast<void*>(launch_.tensors), static_cast<const void*>(work.tensors.data()),
                 sizeof launch_.tensors);
     const bool sums = work.schedule->operation == plan::halo::Operation::adjoint;
+    const backend::Kernel kernel = sums ? adjoint_ : launch_.task_count != 0 ? short_exchange_ : exchange_;
     station_.enqueue(stream, Lane::Order::collective, [&](Stream queue, bool captured) {
       if (!placed.on_device) {
         station_.accelerator.copy(region_->local + tables_at_ + placed.offset, mirror_of(placed),
@@ -75,7 +84,7 @@ class DeviceHalo final : public HaloRunner {
       }
       // A copy that is captured is made only by the replays.
       (captured ? placed.in_graph : placed.on_device) = true;
-      station_.launch(sums ? adjoint_ : exchange_, placed.table.grid, &launch_, queue);
+      station_.launch(kernel, placed.table.grid, &launch_, queue);
     });
   }
 
@@ -105,7 +114,9 @@ class DeviceHalo final : public HaloRunner {
     /// It has to stay for good.
     bool in_graph = false;
 
-    std::size_t bytes() const { return table.steps.size() * sizeof(detail::halo::Step); }
+    std::size_t bytes() const {
+      return table.steps.size() * sizeof(Step) + table.tasks.size() * sizeof(Task);
+    }
   };
 
   std::byte* mirror_of(const Placed& placed) const {
@@ -122,7 +133,7 @@ class DeviceHalo final : public HaloRunner {
       locations.at(tensor) = work.locate(heap_, tensor);
       if (!locations.at(tensor)) return;
     }
-    for (const detail::halo::Step& step : table.steps) {
+    for (const Step& step : table.steps) {
       const Side& out = step.out;
       if (out.path == Side::slots || out.path == Side::offer)
         shifts_.push_back(locations.at(out.tensor).seen_by(out.peer) -
@@ -143,7 +154,7 @@ class DeviceHalo final : public HaloRunner {
     HaloTable table = make_halo_table(*work.schedule, room_, *region_, blocks_);
     find_shifts(work, table);
     auto shift = shifts_.begin();
-    for (detail::halo::Step& step : table.steps) {
+    for (Step& step : table.steps) {
       if (step.out.path != Side::slots || shifts_.empty()) continue;
       step.out.path = Side::offer;
       step.out.chunks = 0;
@@ -164,7 +175,9 @@ class DeviceHalo final : public HaloRunner {
       for (; next != tables_.end() && next->offset - placed.offset < placed.bytes(); ++next)
         placed.offset = next->offset + next->bytes();
       if (table_room - placed.offset >= placed.bytes()) {
-        if (placed.bytes() != 0) std::memcpy(mirror_of(placed), placed.table.steps.data(), placed.bytes());
+        std::byte* const tasks =
+            std::ranges::copy(std::as_bytes(std::span(placed.table.steps)), mirror_of(placed)).out;
+        std::ranges::copy(std::as_bytes(std::span(placed.table.tasks)), tasks);
         return *tables_.insert(next, std::move(placed));
       }
       station_.lane.drain();
@@ -180,6 +193,7 @@ class DeviceHalo final : public HaloRunner {
   std::size_t blocks_;
   HaloRoom room_;
   std::size_t tables_at_;
+  backend::Kernel short_exchange_;
   backend::Kernel exchange_;
   backend::Kernel adjoint_;
   std::shared_ptr<const group::Region> region_;

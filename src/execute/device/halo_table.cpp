@@ -10,8 +10,10 @@ namespace {
 using detail::u32;
 using detail::halo::Port;
 using detail::halo::Side;
+using detail::halo::Slice;
 using detail::halo::Step;
 using detail::halo::Sum;
+using detail::halo::Task;
 
 static_assert(detail::halo::most_tensors == max_halo_tensors);
 static_assert(sizeof(detail::halo::Header) / sizeof(detail::u64) * detail::packet_bytes <=
@@ -101,46 +103,82 @@ std::size_t accesses_of(const Side& side) {
   return side.bytes / (side.path == Side::packets ? std::min(alignment, detail::packet_payload) : alignment);
 }
 
-/// Short steps run side by side, each on blocks of its own. Long ones each take all blocks in turn.
+bool is_long(const Step& step) { return std::max(step.out.bytes, step.in.bytes) > most_packet_bytes; }
+
+/// Short steps run side by side, each on blocks of its own, and so do long ones. Where some must follow
+/// others, each long one takes all blocks.
 backend::Grid share_out(std::vector<Step>& steps, std::size_t most_blocks) {
   const auto wanted = [](const Step& step) {
     return std::max<std::size_t>(
         divide_up(std::max(accesses_of(step.out), accesses_of(step.in)), accesses_per_block), 1);
   };
-  const auto is_long = [](const Step& step) {
-    return std::max(step.out.bytes, step.in.bytes) > most_packet_bytes;
-  };
   std::size_t for_short = 0;
-  std::size_t in_all = 0;
-  for (const Step& step : steps) {
-    in_all += wanted(step);
-    for_short += is_long(step) ? 0 : wanted(step);
-  }
-  const std::size_t blocks = std::clamp<std::size_t>(in_all, 1, most_blocks);
+  std::size_t for_long = 0;
+  for (const Step& step : steps) (is_long(step) ? for_long : for_short) += wanted(step);
+  const bool in_turn = std::ranges::any_of(steps, [](const Step& step) { return step.follows_all != 0; });
+  const std::size_t blocks = std::clamp<std::size_t>(for_short + for_long, 1, most_blocks);
   std::size_t next = 0;
   for (Step& step : steps) {
-    const std::size_t lanes =
-        is_long(step) ? blocks
-                      : std::max<std::size_t>(wanted(step) * blocks / std::max(for_short, blocks), 1);
+    const std::size_t rivals = !is_long(step) ? for_short : in_turn ? wanted(step) : for_long;
+    const std::size_t lanes = std::max<std::size_t>(wanted(step) * blocks / std::max(rivals, blocks), 1);
     step.first_block = static_cast<u32>(next % blocks);
     step.lanes = static_cast<u32>(lanes);
     next += lanes;
     for (Side* side : {&step.out, &step.in}) side->stretch = round_up(divide_up(side->bytes, lanes), 256);
   }
-  const int threads = in_all > blocks ? detail::most_threads : int{accesses_per_block} + detail::warp_threads;
-  return {static_cast<int>(blocks), threads};
+  const int threads =
+      for_short + for_long > blocks ? detail::most_threads : int{accesses_per_block} + detail::warp_threads;
+  // A block with no lane would have no task.
+  return {static_cast<int>(std::clamp<std::size_t>(next, 1, blocks)), threads};
+}
+
+Slice slice_of(const Side& side, char* port, u32 position, u32 lane) {
+  const detail::halo::Face& face = side.header.face;
+  const bool remote = side.path == Side::packets;
+  const auto bound = [&](u32 lanes) { return static_cast<u32>(std::min(lanes * side.stretch, side.bytes)); };
+  return {.start = face.start,
+          .strides = {face.strides[1], face.strides[2]},
+          .run = static_cast<u32>(face.extents[0]),
+          .rows = face.axes > 2 ? static_cast<u32>(face.extents[1]) : 0,
+          .alignment = face.alignment,
+          .begin = bound(lane),
+          .end = bound(lane + 1),
+          .tensor = side.tensor,
+          .packets = remote ? port + side.offset : nullptr,
+          .peer = side.peer,
+          .labels = remote && lane == 0 ? position + 1 : 0};
+}
+
+/// None unless all steps can be tasks.
+std::vector<Task> tasks_for(const std::vector<Step>& steps) {
+  const auto fits = [](const Side& side) { return side.path <= Side::packets && side.header.face.axes <= 3; };
+  std::vector<Task> tasks;
+  for (u32 position = 0; position < steps.size(); ++position) {
+    const Step& step = steps[position];
+    if (is_long(step) || !fits(step.out) || !fits(step.in)) return {};
+    char* const header =
+        step.in.path == Side::packets
+            ? reinterpret_cast<char*>(reinterpret_cast<Port*>(step.in.own_port)->headers[step.in.operand])
+            : nullptr;
+    for (u32 lane = 0; lane < step.lanes; ++lane) {
+      tasks.push_back({slice_of(step.out, step.out.peers_port, position, lane),
+                       slice_of(step.in, step.in.own_port, position, lane), header, step.in.header.label[0]});
+    }
+  }
+  return tasks;
 }
 
 }  // namespace
 
-HaloRoom::HaloRoom(const plan::halo::Grid& grid, std::size_t staging_bytes, bool lone_thread) {
+HaloRoom::HaloRoom(const plan::halo::Grid& grid, const Station& station) {
   for (std::size_t index = 0; index < links.size(); ++index) {
     if (grid.share(index) == 0) continue;
-    const auto bytes = static_cast<std::size_t>(static_cast<double>(staging_bytes) / 2 * grid.share(index));
+    const auto bytes = static_cast<std::size_t>(
+        static_cast<double>(std::min(station.scratch_bytes, station.cached_bytes)) * grid.share(index));
     Link& link = links.at(index);
     link.port = half_bytes;
     link.packet_room =
-        std::min(round_down(bytes / 4, 64), lone_thread ? most_lone_packet_bytes : most_packet_bytes);
+        std::min(round_down(bytes / 4, 64), station.lone_thread ? most_lone_packet_bytes : most_packet_bytes);
     const std::size_t rest = bytes - 2 * link.packet_room;
     link.slot_bytes = std::clamp<std::size_t>(round_down(rest / fewest_slots, 128), 128, most_slot_bytes);
     link.slot_count = std::clamp<std::size_t>(rest / link.slot_bytes, fewest_slots, Port::most_slots);
@@ -167,6 +205,7 @@ HaloTable make_halo_table(const plan::halo::Schedule& schedule, const HaloRoom& 
     if (const auto& in = schedule.steps[i].in) table.steps[i].in.link_chunks = inward.chunks_on(in->link);
   }
   table.grid = share_out(table.steps, most_blocks);
+  if (schedule.operation != plan::halo::Operation::adjoint) table.tasks = tasks_for(table.steps);
   return table;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "execute/device/station.hpp"
 #include "group/heap.hpp"
 #include "plan/halo/schedule.hpp"
 
@@ -19,8 +20,7 @@ struct HaloRoom {
     std::size_t slot_count = 0;
   };
 
-  /// `lone_thread` is `Station`'s.
-  HaloRoom(const plan::halo::Grid& grid, std::size_t staging_bytes, bool lone_thread);
+  HaloRoom(const plan::halo::Grid& grid, const Station& station);
 
   std::array<Link, plan::halo::most_links> links{};
   std::size_t half_bytes = 0;
@@ -30,6 +30,8 @@ struct HaloRoom {
 /// A schedule as a kernel runs it.
 struct HaloTable {
   std::vector<detail::halo::Step> steps;
+  /// Only for an exchange whose faces are all short, and have three axes at most.
+  std::vector<detail::halo::Task> tasks;
   backend::Grid grid;
   /// The tensors that have a face which, if all are symmetric, is not staged: a bit for each.
   std::uint32_t long_faces = 0;

@@ -14,6 +14,8 @@ struct Strand {
   const Face* face;
 };
 
+PEERLOOM_INLINE u32 lowest_bit(u32 bits) { return bits & (0U - bits); }
+
 /// Finds the bytes of a strand.
 class Walker {
  public:
@@ -24,9 +26,10 @@ class Walker {
 
   /// The longest access, up to 16 bytes, that is aligned all over the strand.
   PEERLOOM_INLINE u32 unit() const {
-    const u32 bits = low_bits(first_) | (face_ != nullptr ? face_->alignment : 16);
-    return bits & (0U - bits);
+    return lowest_bit(low_bits(first_) | (face_ != nullptr ? face_->alignment : 16));
   }
+
+  PEERLOOM_INLINE bool is_contiguous() const { return last_axis_ == 0; }
 
   /// `unit` is the length of the access. Where it is a constant, runs of that length take no division.
   /// `Offset` can count all bytes of the face.
@@ -133,6 +136,21 @@ PEERLOOM_INLINE void copy_units(const Walker& to, const Walker& from, u64 begin,
   }
 }
 
+/// Copies between contiguous strands in whole vectors, of which a slot's side alone should stay in the cache.
+PEERLOOM_COLD void copy_vectors(char* to, char* from, u64 bytes, bool to_slot, bool from_slot) {
+  // A move counts bytes in 32 bits.
+  constexpr u64 piece = 1 << 30;
+#pragma unroll 1
+  for (u64 offset = 0; offset < bytes; offset += piece) {
+    Move<1, 1> move{{{from + offset}},
+                    {{to + offset}},
+                    static_cast<u32>(bytes - offset < piece ? bytes - offset : piece)};
+    move.from[0].passes = to_slot;
+    move.to[0].passes = from_slot;
+    move_range<Action<uint32, Op::copy>, Vector>(move, 0, move.bytes, {thread_index(), thread_count()});
+  }
+}
+
 /// Moves the bytes from `begin`, a multiple of 16, to `end`, with the whole block.
 template <bool Sums>
 PEERLOOM_COLD void move_face(Strand to, Strand from, u64 begin, u64 end, const Layers& layers) {
@@ -140,6 +158,9 @@ PEERLOOM_COLD void move_face(Strand to, Strand from, u64 begin, u64 end, const L
   const Walker source(from);
   const u32 unit = target.unit() < source.unit() ? target.unit() : source.unit();
   if (!Sums && from.base != nullptr) {
+    if (!lone_thread && unit == 16 && target.is_contiguous() && source.is_contiguous())
+      return copy_vectors(target.at(begin), source.at(begin), end - begin, to.face == nullptr,
+                          from.face == nullptr);
     if (unit == 16) return copy_units < 16, lone_thread ? 1 : 4 > (target, source, begin, end, 16);
     return copy_units < 0, lone_thread ? 1 : 4 > (target, source, begin, end, unit);
   }
@@ -161,8 +182,8 @@ PEERLOOM_COLD void move_face(Strand to, Strand from, u64 begin, u64 end, const L
 }
 
 /// A whole packet's worth in accesses of one length, with all loads under way together.
-template <class Bits>
-PEERLOOM_INLINE u64 gather_whole(const Walker& face, u32 offset) {
+template <class Bits, class AnyWalker>
+PEERLOOM_INLINE u64 gather_whole(const AnyWalker& face, u32 offset) {
   constexpr u32 count = packet_payload / sizeof(Bits);
   Bits parts[count];
 #pragma unroll
@@ -175,8 +196,8 @@ PEERLOOM_INLINE u64 gather_whole(const Walker& face, u32 offset) {
 }
 
 /// A packet's worth of a face, of which `left` bytes remain.
-template <bool Sums>
-PEERLOOM_INLINE u64 gather(const Walker& face, u32 offset, u32 left, const Layers& layers) {
+template <bool Sums, class AnyWalker>
+PEERLOOM_INLINE u64 gather(const AnyWalker& face, u32 offset, u32 left, const Layers& layers) {
   const u32 unit = face.unit() < packet_payload ? face.unit() : packet_payload;
   if constexpr (!Sums && !lone_thread) {
     if (unit == 8) return gather_whole<u64>(face, offset);
@@ -185,14 +206,18 @@ PEERLOOM_INLINE u64 gather(const Walker& face, u32 offset, u32 left, const Layer
   }
   u64 payload = 0;
 #pragma unroll 1
-  for (u32 i = 0; i < packet_payload && i < left; i += unit)
-    payload |= (Sums ? drain(face, offset + i, unit, layers) : load_unit(face.at(offset + i), unit)).low
-               << 8 * i;
+  for (u32 i = 0; i < packet_payload && i < left; i += unit) {
+    if constexpr (Sums) {
+      payload |= drain(face, offset + i, unit, layers).low << 8 * i;
+    } else {
+      payload |= load_unit(face.at(offset + i), unit).low << 8 * i;
+    }
+  }
   return payload;
 }
 
-template <class Bits>
-PEERLOOM_INLINE void scatter_as(const Walker& face, char* first, u32 offset, u32 left, u64 payload) {
+template <class Bits, class AnyWalker>
+PEERLOOM_INLINE void scatter_as(const AnyWalker& face, char* first, u32 offset, u32 left, u64 payload) {
   store(first, static_cast<Bits>(payload));
 #pragma unroll 1
   for (u32 i = sizeof(Bits); i < packet_payload && i < left; i += sizeof(Bits))
@@ -200,8 +225,8 @@ PEERLOOM_INLINE void scatter_as(const Walker& face, char* first, u32 offset, u32
 }
 
 /// `first` is where `offset` is, which can be worked out before the payload has come.
-template <bool Sums>
-PEERLOOM_INLINE void scatter(const Walker& face, char* first, u32 offset, u32 left, u64 payload, Sum sum) {
+template <bool Sums, class AnyWalker>
+PEERLOOM_INLINE void scatter(const AnyWalker& face, char* first, u32 offset, u32 left, u64 payload, Sum sum) {
   const u32 unit = face.unit() < packet_payload ? face.unit() : packet_payload;
   if constexpr (Sums) {
 #pragma unroll 1

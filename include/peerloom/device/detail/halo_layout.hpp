@@ -96,6 +96,33 @@ struct alignas(16) Step {
   u32 is_long;
 };
 
+/// One lane's bytes of a short face that has three axes at most.
+struct alignas(16) Slice {
+  /// As in `Face`. The first axis has `run` bytes, and the second `rows` of those, or 0 if it is the last.
+  i64 start;
+  i64 strides[2];
+  u32 run;
+  u32 rows;
+  u32 alignment;
+  u32 begin;
+  u32 end;
+  u32 tensor;
+  /// Where the face's packets go or come, in the first half. Null if it stays within the rank.
+  char* packets;
+  int peer;
+  /// For the one lane that sees to the label, the step's position plus one.
+  u32 labels;
+};
+
+/// A lane of a step, in a form that takes a block one trip to memory and few instructions.
+struct Task {
+  Slice out;
+  Slice in;
+  /// Where the first word of the peer's label comes, in the first half, and what it must be.
+  char* header;
+  u64 label;
+};
+
 /// Byte offsets in a rank's memory for one `Halo`.
 namespace memory {
 
@@ -114,12 +141,15 @@ struct Launch {
   static constexpr int peer_shift = 32;
 
   const Step* steps;
+  /// For the kernel that runs these in place of the steps.
+  const Task* tasks;
   char* memory;
   u64 half_bytes;
   /// Where blocks pack what goes to another host, `outbox_bytes` for each.
   char* outboxes;
   u32 outbox_bytes;
   u32 step_count;
+  u32 task_count;
   /// The most blocks that any launch of this halo has.
   u32 counters;
   bool starts;

@@ -41,7 +41,7 @@ PEERLOOM_INLINE void send_header(Call& call, const Side& out) {
     copy_bits(&word, reinterpret_cast<const u64*>(&out.header) + i);
     if (i == label_words && out.path == Side::offer) {
       word += reinterpret_cast<u64>(call.launch.tensors[out.tensor]);
-      fence();  // With that in `await_header`: earlier kernels wrote the face.
+      fence();  // With the load in `await_header`: earlier kernels wrote the face.
     }
     call.send_word(out, i, word);
   }
@@ -55,7 +55,7 @@ PEERLOOM_INLINE Strand await_header(Call& call, const Side& in) {
   for (u32 i = from_last(); i < (in.path == Side::network ? 1 : header_words); i += thread_count()) {
     const u64 word = call.receive_word(in, i);
     copy_bits(reinterpret_cast<u64*>(theirs) + i, &word);
-    if (i == label_words && word != 0) fence();
+    if (i == label_words && word != 0) load_acquire(call.own(in).headers[in.operand] + 2 * i);
   }
   const bool offered = call.join() && in.path != Side::network;
   return {offered ? reinterpret_cast<char*>(theirs->address) : nullptr, &theirs->face};
@@ -65,6 +65,7 @@ PEERLOOM_INLINE Strand await_header(Call& call, const Side& in) {
 struct Chunk {
   const Side& side;
   u32 position;
+  bool is_due;
 
   /// Among all that the link carries this way in the call.
   PEERLOOM_INLINE u32 number() const { return side.first_chunk + position; }
@@ -79,41 +80,46 @@ struct Chunk {
   }
 };
 
-// The releases below follow a barrier, so they cover the whole block's accesses. They pair with `await_flag`.
-
-template <bool Sums>
-PEERLOOM_INLINE void send_chunk(Call& call, const Chunk chunk) {
-  const Side& out = chunk.side;
-  if (chunk.number() >= out.slot_count && from_last() == 0)
-    call.await_flag(out.peer, &call.own(out).freed[chunk.slot()], chunk.flag(call) - out.slot_count);
-  if (!call.join()) return;
-  const bool far = out.path == Side::network;
-  char* const packed =
-      far ? call.launch.outboxes + block_index() * call.launch.outbox_bytes : chunk.in(call.peers(out));
-  move_face<Sums>({packed - chunk.begin(), nullptr}, call.strand_of(out), chunk.begin(), chunk.end(),
-                  out.layers);
-  block_barrier();
-  if (from_last() != 0) return;
-  u64* const filled = &call.peers(out).filled[chunk.slot()];
-  if (!far) return store_release(filled, chunk.flag(call));
-  call.given_up = !post(call.launch.self, chunk.in(call.peers(out)), packed, chunk.end() - chunk.begin(),
-                        filled, chunk.flag(call));
+/// Tells the peers of a chunk that has been packed, and of a slot that has been emptied. It follows a
+/// barrier, so it covers the whole block's accesses.
+PEERLOOM_INLINE void announce(Call& call, const Chunk sent, char* packed, const Chunk taken) {
+  const auto is_near = [](const Chunk& chunk) { return chunk.is_due && chunk.side.path != Side::network; };
+  if (is_near(sent) || is_near(taken)) fence();  // With the loads in `await_flag`.
+  const auto tell = [&](const Chunk& chunk, u64* flags, char* data) {
+    if (is_near(chunk)) return store_relaxed(flags + chunk.slot(), chunk.flag(call));
+    call.given_up |=
+        !post(call.launch.self, data != nullptr ? chunk.in(call.peers(chunk.side)) : nullptr, data,
+              data != nullptr ? chunk.end() - chunk.begin() : 0, flags + chunk.slot(), chunk.flag(call));
+  };
+  if (sent.is_due) tell(sent, call.peers(sent.side).filled, packed);
+  if (taken.is_due) tell(taken, call.peers(taken.side).freed, nullptr);
 }
 
+/// Sends one chunk and receives an earlier one, with one fence for both: it takes as long as either copy.
 template <bool Sums>
-PEERLOOM_INLINE void receive_chunk(Call& call, const Chunk chunk) {
-  const Side& in = chunk.side;
-  if (from_last() == 0) call.await_flag(in.peer, &call.own(in).filled[chunk.slot()], chunk.flag(call));
+PEERLOOM_INLINE void trade(Call& call, const Chunk sent, Chunk taken) {
+  const Side& out = sent.side;
+  const Side& in = taken.side;
+  if (sent.is_due && sent.number() >= out.slot_count && from_last() == 0)
+    call.await_flag(out.peer, &call.own(out).freed[sent.slot()], sent.flag(call) - out.slot_count);
+  if (taken.is_due && thread_index() == 0)
+    call.await_flag(in.peer, &call.own(in).filled[taken.slot()], taken.flag(call));
   if (!call.join()) return;
-  move_face<Sums>(call.strand_of(in), {chunk.in(call.own(in)) - chunk.begin(), nullptr}, chunk.begin(),
-                  chunk.end(), in.layers);
+  char* packed = nullptr;
+  if (sent.is_due) {
+    packed = out.path == Side::network ? call.launch.outboxes + block_index() * call.launch.outbox_bytes
+                                       : sent.in(call.peers(out));
+    move_face<Sums>({packed - sent.begin(), nullptr}, call.strand_of(out), sent.begin(), sent.end(),
+                    out.layers);
+  }
+  if (taken.is_due) {
+    move_face<Sums>(call.strand_of(in), {taken.in(call.own(in)) - taken.begin(), nullptr}, taken.begin(),
+                    taken.end(), in.layers);
+  }
   // Only a credit that is awaited is given, so none is under way when the call has ended.
-  if (chunk.number() + in.slot_count >= in.link_chunks) return;
+  taken.is_due = taken.is_due && taken.number() + in.slot_count < in.link_chunks;
   block_barrier();
-  if (from_last() != 0) return;
-  u64* const freed = &call.peers(in).freed[chunk.slot()];
-  if (in.path != Side::network) return store_release(freed, chunk.flag(call));
-  call.given_up = !post(call.launch.self, nullptr, nullptr, 0, freed, chunk.flag(call));
+  if (from_last() == 0) announce(call, sent, packed, taken);
 }
 
 /// Moves this lane's stretch of the face, and returns its length.
@@ -135,7 +141,7 @@ PEERLOOM_COLD bool begin_long(Call call, const Step& step, u32 lane) {
   if (lane == 0) send_header(call, out);
 #pragma unroll 1
   for (u32 i = lane; i < out.chunks && out.first_chunk + i < out.slot_count; i += step.lanes)
-    send_chunk<Sums>(call, {out, i});
+    trade<Sums>(call, {out, i, true}, {out, 0, false});
   return call.given_up;
 }
 
@@ -162,8 +168,9 @@ PEERLOOM_COLD bool complete_long(Call call, const Step& step, u32 lane) {
   const u32 lag = due != 0 ? in.slot_count / 2 : 0;
 #pragma unroll 1
   for (u32 time = lane; time < out.chunks || time < due + lag; time += step.lanes) {
-    if (time < out.chunks && out.first_chunk + time >= out.slot_count) send_chunk<Sums>(call, {out, time});
-    if (time >= lag && time - lag < due) receive_chunk<Sums>(call, {in, time - lag});
+    const Chunk sent{out, time, time < out.chunks && out.first_chunk + time >= out.slot_count};
+    const Chunk taken{in, time - lag, time >= lag && time - lag < due};
+    if (sent.is_due || taken.is_due) trade<Sums>(call, sent, taken);
   }
   return call.given_up;
 }
