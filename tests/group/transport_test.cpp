@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <future>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -71,6 +72,37 @@ TEST(Transport, FailsTheGroupOnAPutPastARegion) {
     EXPECT_THROW(member.meet({.kind = Call::Kind::meet}), GroupFailure);
     EXPECT_NE(std::string(member.board().failure().text.data()).find("outside every window"),
               std::string::npos);
+  });
+}
+
+/// Says at its end whether the memory is still there, which a GPU's landing may have copies under way to.
+class WatchfulLanding final : public Landing {
+ public:
+  WatchfulLanding(std::weak_ptr<backend::Memory> memory, std::promise<bool>& kept)
+      : memory_(std::move(memory)), kept_(kept) {}
+  WatchfulLanding(const WatchfulLanding&) = delete;
+  WatchfulLanding& operator=(const WatchfulLanding&) = delete;
+  ~WatchfulLanding() override { kept_.set_value(!memory_.expired()); }
+
+  void write(std::byte* /*to*/, std::span<const std::byte> /*data*/) override {}
+  void update(std::uint64_t* /*word*/, Signal /*op*/, std::uint64_t /*value*/) override {}
+  void settle() override {}
+  std::span<const std::byte> read(std::span<const std::byte> data) override { return data; }
+
+ private:
+  std::weak_ptr<backend::Memory> memory_;
+  std::promise<bool>& kept_;
+};
+
+TEST(Transport, OfAFailedGroupKeepsWhatAPeerHoldsUntilItsLandingHasEnded) {
+  std::promise<bool> kept;
+  std::future<bool> outcome = kept.get_future();
+  run_pair(false, [&](Member& member, Transport& transport, const Region& region) {
+    if (member.rank() == 1)
+      transport.set_landing(std::make_unique<WatchfulLanding>(region.memory.front(), kept));
+    std::ignore = attempt(member.rank(), [&] { member.meet({.kind = Call::Kind::meet}); });
+    if (member.rank() == 1) return member.fail({Failure::Kind::device, "on purpose"});
+    EXPECT_TRUE(outcome.get());
   });
 }
 

@@ -50,6 +50,12 @@ Courier::Courier(Member& member, Space space, bool always_rma)
       direct_(space == Space::host || (cuda_ && wire_->takes_cuda_memory())),
       peers_(static_cast<std::size_t>(member.size())) {}
 
+// After a failure no release or goodbye has settled the landing, whose copies need the regions still.
+Courier::~Courier() {
+  stuck_ = true;
+  landing_.reset();
+}
+
 void Courier::connect(int rank, std::string_view address) {
   try {
     wire_->connect(rank, address);

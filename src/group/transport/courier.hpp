@@ -40,6 +40,9 @@ struct Delivery {
 class Courier {
  public:
   Courier(Member& member, Space space, bool always_rma);
+  Courier(const Courier&) = delete;
+  Courier& operator=(const Courier&) = delete;
+  ~Courier();
 
   Wire& wire() { return *wire_; }
   Exposures& exposures() { return exposures_; }
