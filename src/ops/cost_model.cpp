@@ -18,6 +18,8 @@ struct Prices {
   double packet_byte;
   double remote_byte;
   double accessed_byte;
+  /// What a plan pays once for having signals at all.
+  double first_signal = 0;
 };
 
 Prices prices_of(const Setting& setting) {
@@ -25,14 +27,12 @@ Prices prices_of(const Setting& setting) {
   if (!setting.on_gpu && setting.crowded) return {3.8, 3.8, 4, 80, 40, 12};
   if (!setting.on_gpu) return {0.09, 0.09, 0.14, 80, 40, 12};
   const double sharing = setting.ranks_per_device;
-  const double memory = 0.25 * sharing;  // 4.2 TB/s for all.
-  if (setting.ranks_per_device == setting.ranks) {
-    const double queueing = 0.25 * (sharing - 1);
-    return {0.8 + queueing, 0.9 + queueing, 1.65 + queueing, 3.2 + 0.5 * sharing, 0, memory};
-  }
-  // Not measured: four fifths of the 450 GB/s each way of an H100's NVLink, and a fence that waits for a
-  // round trip.
-  return {1.8, 3.5, 3.5, 1.5 * sharing, 2.9 * sharing, memory};
+  // Fitted on an H200, at the sizes where the choice changes. Those fit its cache.
+  if (setting.ranks_per_device == setting.ranks)
+    return {2.2, 0.6, 2.2, 4 + 0.6 * sharing, 0, 0.2 + 0.06 * sharing, 2.4};
+  // Not measured: four fifths of the 450 GB/s each way of an H100's NVLink, a fence that waits for a round
+  // trip, and 4.2 TB/s of memory.
+  return {1.8, 3.5, 3.5, 1.5 * sharing, 2.9 * sharing, 0.25 * sharing};
 }
 
 }  // namespace
@@ -44,15 +44,13 @@ std::vector<Demands> default_candidates(Collective collective, const Setting& se
     const double twice = 2 * peers / ranks;
     std::vector<Demands> all{
         {.algorithm = "one_shot_packets", .packets = true, .remote_bytes = peers},
+        {.algorithm = "one_shot", .remote_bytes = peers, .accessed_bytes = 3 + ranks},
         {.algorithm = "two_shot_staged", .trips = 2, .remote_bytes = twice, .accessed_bytes = 2 + 2 * twice},
         {.algorithm = "two_shot_direct", .direct = true, .remote_bytes = twice, .accessed_bytes = 2}};
-    // Fences are dear on a GPU, and packets on a CPU.
-    all.push_back(
-        setting.on_gpu
-            ? Demands{.algorithm = "two_shot_packets", .packets = true, .trips = 2, .remote_bytes = twice}
-            : Demands{.algorithm = "one_shot", .remote_bytes = peers, .accessed_bytes = 3 + ranks});
-    // On a CPU, the slot of such a sum would have to be taken back from the caches of all its readers.
-    if (setting.on_gpu && setting.ranks > 2) {
+    // On a CPU packets are dear, and a shared sum's slot must be taken back from all its readers' caches.
+    if (!setting.on_gpu) return all;
+    all.push_back({.algorithm = "two_shot_packets", .packets = true, .trips = 2, .remote_bytes = twice});
+    if (setting.ranks > 2) {
       all.push_back({.algorithm = "two_shot_shared",
                      .trips = 2,
                      .remote_bytes = twice,
@@ -85,7 +83,8 @@ double estimate(const Demands& demands, const Setting& setting, std::size_t bloc
     return demands.trips * (prices.packet_trip + payload * prices.packet_byte) +
            2 * payload * prices.remote_byte;
   }
-  return (demands.direct ? prices.header_trip : 0) + demands.trips * prices.signal_trip +
+  return prices.first_signal + (demands.direct ? prices.header_trip : 0) +
+         demands.trips * prices.signal_trip +
          mib * (demands.remote_bytes * prices.remote_byte + demands.accessed_bytes * prices.accessed_byte);
 }
 

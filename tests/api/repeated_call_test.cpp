@@ -14,7 +14,7 @@ PEERLOOM_RANK_SUITE(RepeatedCall, std::array{cpu_processes, cuda_threads});
 
 TEST_P(RepeatedCall, FollowsItsBufferIntoAWindowAndOutOfIt) {
   run(2, [](Group& group) {
-    constexpr std::size_t count = mib;
+    constexpr std::size_t count = 2 * mib + 1;
     const Buffer buffer = group.device().allocate(count * sizeof(int));
     const std::span data(static_cast<int*>(buffer.data()), count);
     const auto expect = [&](std::string_view algorithm) {

@@ -53,9 +53,11 @@ TEST(Selection, TakesAnyBuffersAlikeWhenSmallAndNeitherPacksNorCopiesWhenLarge) 
 TEST(Selection, LeavesOneShotSoonerWhereBytesCrossNvlink) {
   const auto longest_one_shot = [](int ranks_per_device) {
     const Selection selection({.ranks = 4, .on_gpu = true, .ranks_per_device = ranks_per_device});
-    const std::uint16_t one_shot = algorithm_number(Collective::all_reduce, "one_shot_packets");
-    std::size_t bytes = 0;
-    while (selection.choose(Collective::all_reduce, bytes).plain == one_shot) bytes += 1024;
+    const auto name_at = [&](std::size_t bytes) {
+      return algorithms::catalog()[selection.choose(Collective::all_reduce, bytes).plain].name;
+    };
+    std::size_t bytes = 16 << 20;
+    while (!name_at(bytes).starts_with("one_shot")) bytes -= 1024;
     return bytes;
   };
   EXPECT_LT(longest_one_shot(1), longest_one_shot(4));
