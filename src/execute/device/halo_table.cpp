@@ -25,7 +25,7 @@ constexpr std::size_t most_lone_packet_bytes = 1 << 10;
 constexpr std::size_t most_slot_bytes = 64 << 10;
 constexpr std::size_t fewest_slots = 8;
 
-/// With one access a thread, a step takes one trip to memory. A warp more sees to the headers.
+/// With one access a thread, a step takes one trip to memory.
 constexpr std::size_t accesses_per_block = 256;
 
 Sum sum_of(DataType type) {
@@ -105,6 +105,17 @@ std::size_t accesses_of(const Side& side) {
 
 bool is_long(const Step& step) { return std::max(step.out.bytes, step.in.bytes) > most_packet_bytes; }
 
+/// A thread for each packet, and a warp more for the headers.
+int threads_for(const std::vector<Step>& steps) {
+  std::size_t packets = 0;
+  for (const Step& step : steps) {
+    if (is_long(step)) return detail::most_threads;
+    packets =
+        std::max<std::size_t>(packets, std::max(step.out.stretch, step.in.stretch) / detail::packet_payload);
+  }
+  return static_cast<int>(std::min<std::size_t>(packets + detail::warp_threads, detail::most_threads));
+}
+
 /// Short steps run side by side, each on blocks of its own, and so do long ones. Where some must follow
 /// others, each long one takes all blocks.
 backend::Grid share_out(std::vector<Step>& steps, std::size_t most_blocks) {
@@ -126,10 +137,8 @@ backend::Grid share_out(std::vector<Step>& steps, std::size_t most_blocks) {
     next += lanes;
     for (Side* side : {&step.out, &step.in}) side->stretch = round_up(divide_up(side->bytes, lanes), 256);
   }
-  const int threads =
-      for_short + for_long > blocks ? detail::most_threads : int{accesses_per_block} + detail::warp_threads;
   // A block with no lane would have no task.
-  return {static_cast<int>(std::clamp<std::size_t>(next, 1, blocks)), threads};
+  return {static_cast<int>(std::clamp<std::size_t>(next, 1, blocks)), threads_for(steps)};
 }
 
 Slice slice_of(const Side& side, char* port, u32 position, u32 lane) {
