@@ -143,7 +143,7 @@ def captured(call: Call, calls: int) -> torch.cuda.CUDAGraph:
 def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) -> tuple[float, int]:
     """The slowest rank's time for a call in the median replay of a graph, and the wrong elements."""
     wrong = count_wrong(case, given, taken, call, 0)
-    calls = max(2, min(100, (512 << 20) // case.bytes))
+    calls = max(8, min(100, (2 << 30) // case.bytes))
     # PyTorch's two-shot sums into its input, so only a graph of one call has a known result.
     single, graph = captured(call, 1), captured(call, calls)
     wrong += count_wrong(case, given, taken, single.replay, 5)
