@@ -19,9 +19,9 @@ using ops::Recipe;
 
 /// Those that the kernel grants as they are asked for.
 std::vector<int> threads(const plan::Plan& plan) {
-  plan::Plan shape{.name = "", .packet_chunks = plan.packet_chunks, .steps = {}, .threads = plan.threads};
+  plan::Plan shape{.name = "", .packet_chunks = plan.packet_chunks, .steps = {}};
   // With packets the default is no one number, but follows the message's size.
-  const int usual = plan.packet_chunks != 0 && plan.threads == 0 ? 0 : execute::threads_for(shape);
+  const int usual = plan.packet_chunks != 0 && plan.threads == 0 ? 0 : execute::threads_for(plan);
   std::vector<int> values;
   for (shape.threads = 128; shape.threads <= 1024; shape.threads *= 2) {
     if (execute::threads_for(shape) == shape.threads && shape.threads != usual)

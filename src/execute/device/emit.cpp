@@ -30,6 +30,9 @@ using plan::Step;
 constexpr std::size_t most_sources_at_once = 8;
 constexpr std::size_t most_flags_at_once = 64;
 
+/// So few threads may each have twice the registers.
+constexpr int few_threads = detail::most_threads / 2;
+
 const char* accessor(Buffer buffer) {
   return std::array{"input", "output", "scratch", "packets"}.at(static_cast<std::size_t>(buffer));
 }
@@ -143,11 +146,9 @@ class Writer {
       return same_shape(shape, next) && same_places(batch.front(), next, rank) &&
              std::ranges::all_of(batch, [&](const Step& step) { return independent(plan_, step, next); });
     };
-    // Each plain move takes a warp at least.
-    const auto warps = static_cast<std::size_t>(threads_for(plan_) / detail::warp_threads);
     const auto is_near = [&](std::size_t at) { return crossings_[at].kind == Crossing::Kind::none; };
     while (plan::moves_data(shape) && first + count < shapes().size() && is_near(first) &&
-           is_near(first + count) && count < warps &&
+           is_near(first + count) && count < warps_ &&
            (count + 1) * shape.sources.size() <= most_sources_at_once && std::ranges::all_of(ranks_, joins)) {
       ++count;
     }
@@ -301,6 +302,8 @@ class Writer {
   }
 
   const Plan& plan_;
+  /// Each plain move of a batch takes a warp at least.
+  std::size_t warps_ = static_cast<std::size_t>(threads_for(plan_) / detail::warp_threads);
   Form form_;
   std::vector<int> ranks_;
   std::vector<Crossing> crossings_;
@@ -375,6 +378,9 @@ std::string kernel_of(const Plan& plan, int rank, Form form, DataType type, Redu
   for (std::size_t peer = 0; peer < plan.hosts.size(); ++peer) {
     if (plan.hosts[peer] != plan.hosts[rank]) remote |= std::uint64_t{1} << peer;
   }
+  const char* const bound = plan.packet_chunks != 0            ? "most_packet_threads"
+                            : threads_for(plan) <= few_threads ? "most_threads / 2"
+                                                               : "most_threads";
   const bool average = op == Reduce::average;
   return fmt::format(
       frame, arg("type", name_of(kernel_type(plan, type))),
@@ -383,8 +389,7 @@ std::string kernel_of(const Plan& plan, int rank, Form form, DataType type, Redu
       arg("split", plan.split), arg("scratch", plan.scratch_chunks), arg("depth", plan.depth),
       arg("flags", plan.flags), arg("packets", plan.packet_chunks), arg("input_blocks", input_blocks(plan)),
       arg("direct", is_direct(plan) || form == Form::uneven), arg("uneven", form == Form::uneven),
-      arg("threads", plan.packet_chunks != 0 ? "most_packet_threads" : "most_threads"), arg("remote", remote),
-      arg("name", plan_kernel_name), arg("body", body));
+      arg("threads", bound), arg("remote", remote), arg("name", plan_kernel_name), arg("body", body));
 }
 
 }  // namespace
@@ -394,7 +399,11 @@ int threads_for(const Plan& plan) {
   const int most = plan.packet_chunks != 0 ? detail::most_packet_threads : detail::most_threads;
   // One thread serves each peer's header, and each flag of a wait.
   constexpr int least = std::max<int>(detail::most_ranks, most_flags_at_once);
-  return plan.threads == 0 ? most : std::clamp((plan.threads + warp - 1) / warp * warp, least, most);
+  // The addresses of many peers' buffers would leave a thread of a full block room for a load or two at a
+  // time.
+  const bool wide = plan.packet_chunks == 0 && plan.ranks() > 2 && is_direct(plan) && may_reduce(plan);
+  if (plan.threads == 0) return wide ? few_threads : most;
+  return std::clamp((plan.threads + warp - 1) / warp * warp, least, most);
 }
 
 std::string emit_kernel(const Plan& given, int rank, DataType type, Reduce op) {
