@@ -14,8 +14,12 @@ def main() -> None:
     parser.add_argument("curves", type=Path)
     parser.add_argument("picture", type=Path, help="such as out.svg")
     parser.add_argument("--columns", type=int, default=2)
+    parser.add_argument("--only", default="", metavar="TEXT", help="the charts that have this in their title")
     arguments = parser.parse_args()
     charts: dict[str, dict[str, dict[str, float]]] = json.loads(arguments.curves.read_text())
+    charts = {title: curves for title, curves in charts.items() if arguments.only in title}
+    if not charts:
+        parser.error(f"no chart has {arguments.only!r} in its title")
     rows = -(-len(charts) // arguments.columns)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "peerloom", "font.size": 9})
     figure = plt.figure(figsize=(4.6 * arguments.columns, 3.3 * rows), layout="constrained")
