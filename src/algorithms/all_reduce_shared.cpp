@@ -4,8 +4,8 @@ namespace peerloom::algorithms {
 
 using plan::Program;
 
-// Two shots through scratch, where an owner stores its sum once for all peers. That suits ranks whose reads
-// go through one cache, as a GPU's do.
+// Two shots through scratch, where an owner stores its sum once for all peers. That saves stores, and suits
+// GPUs, where no reader's cache keeps a copy that the next sum would have to take back.
 Program all_reduce_shared(int ranks) {
   Program program("two_shot_shared", Collective::all_reduce, ranks, ranks);
   for (int rank = 0; rank < ranks; ++rank) {

@@ -26,11 +26,14 @@ using detail::halo::Side;
 using detail::halo::Step;
 using detail::halo::Task;
 
-/// It holds the longest table, of two steps for each link and tensor, and a hundred usual ones.
-constexpr std::size_t table_room = std::size_t{1} << 20;
-static_assert(2 * plan::halo::most_links * max_halo_tensors * (sizeof(Step) + sizeof(Task)) +
-                  detail::most_blocks * sizeof(Task) <=
-              table_room);
+/// It holds the longest table, of two steps for each link and tensor, and hundreds of usual ones.
+constexpr std::size_t step_room = std::size_t{1} << 20;
+static_assert(2 * plan::halo::most_links * max_halo_tensors * (sizeof(Step) + sizeof(Task)) <= step_room);
+
+/// With a task for each block, in as many tables as a `Halo` keeps shapes.
+std::size_t table_room_for(const Station& station) {
+  return step_room + round_up(64 * station.blocks * sizeof(Task), 256);
+}
 
 constexpr group::Call making{.kind = group::Call::Kind::make_halo};
 constexpr group::Call running{.kind = group::Call::Kind::halo};
@@ -45,20 +48,21 @@ class DeviceHalo final : public HaloRunner {
         blocks_(std::min(station.blocks, static_cast<std::size_t>(max_blocks.value_or(detail::most_blocks)))),
         room_(grid, station),
         tables_at_(detail::halo::memory::halves + 2 * room_.half_bytes),
+        table_room_(table_room_for(station)),
         short_exchange_(station.load(short_halo_source, halo_kernel_name, making)),
         exchange_(station.load(halo_source, halo_kernel_name, making)),
         adjoint_(station.load(halo_adjoint_source, halo_kernel_name, making)),
         region_(
-            heap.allocate_private(tables_at_ + table_room +
+            heap.allocate_private(tables_at_ + table_room_ +
                                   (station.member.spans_hosts() ? station.blocks * room_.longest_slot : 0))) {
     station.member.agree(making, group::attempt(station.member.rank(), [&] {
-                           pinned_ = station.accelerator.host_memory(table_room);
+                           pinned_ = station.accelerator.host_memory(table_room_);
                          }));
     launch_.self = station.identity();
     std::ranges::copy(running.words(), launch_.call);
     launch_.memory = reinterpret_cast<char*>(region_->local);
     launch_.half_bytes = room_.half_bytes;
-    launch_.outboxes = launch_.memory + tables_at_ + table_room;
+    launch_.outboxes = launch_.memory + tables_at_ + table_room_;
     launch_.outbox_bytes = static_cast<u32>(room_.longest_slot);
     launch_.counters = static_cast<u32>(blocks_);
   }
@@ -174,7 +178,7 @@ class DeviceHalo final : public HaloRunner {
       auto next = tables_.begin();
       for (; next != tables_.end() && next->offset - placed.offset < placed.bytes(); ++next)
         placed.offset = next->offset + next->bytes();
-      if (table_room - placed.offset >= placed.bytes()) {
+      if (table_room_ - placed.offset >= placed.bytes()) {
         std::byte* const tasks =
             std::ranges::copy(std::as_bytes(std::span(placed.table.steps)), mirror_of(placed)).out;
         std::ranges::copy(std::as_bytes(std::span(placed.table.tasks)), tasks);
@@ -185,7 +189,7 @@ class DeviceHalo final : public HaloRunner {
     }
     throw OutOfMemory(
         fmt::format("graphs hold the tables of {} shapes, which fill this Halo's {}: make another Halo",
-                    tables_.size(), format_bytes(table_room)));
+                    tables_.size(), format_bytes(table_room_)));
   }
 
   Station& station_;
@@ -193,6 +197,7 @@ class DeviceHalo final : public HaloRunner {
   std::size_t blocks_;
   HaloRoom room_;
   std::size_t tables_at_;
+  std::size_t table_room_;
   backend::Kernel short_exchange_;
   backend::Kernel exchange_;
   backend::Kernel adjoint_;

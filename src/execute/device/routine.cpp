@@ -57,6 +57,7 @@ class Geometry {
                                         plan.flags, detail::arena::flag_count));
     }
     replicas = std::min(replicas, station.blocks / workers_);
+    if (plan.replicas != 0) replicas = std::min(replicas, static_cast<std::size_t>(plan.replicas));
     const std::size_t one_access_each =
         plan.packet_chunks != 0 ? (threads_ - header_threads_) * detail::packet_payload : threads_ * 16;
     // About half of a pipeline's slots hold data at any time. In whole accesses, no pass has idle threads.
@@ -65,8 +66,7 @@ class Geometry {
                    one_access_each);
     return {.scratch_bytes = station.scratch_bytes,
             .packet_bytes = detail::arena::packet_area / detail::packet_bytes * detail::packet_payload,
-            .replicas =
-                plan.replicas != 0 ? std::min(replicas, static_cast<std::size_t>(plan.replicas)) : replicas,
+            .replicas = replicas,
             .grain = plan.replicas != 0   ? piece_unit
                      : plan.hosts.empty() ? one_access_each
                                           : network_grain,
