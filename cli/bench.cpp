@@ -104,6 +104,7 @@ void add_bench(CLI::App& app, int& exit_code) {
   bench->add_flag("--json", typed->json, "Print JSON instead of a table");
   bench->footer("Example: peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric");
   add_bench_halo(*bench, exit_code);
+  add_bench_gemm(*bench, exit_code);
   bench->callback([bench, typed, &exit_code] {
     if (bench->get_subcommands().empty()) exit_code = run_bench(interpret(*typed));
   });

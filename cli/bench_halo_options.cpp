@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/tensor.hpp"
 #include "base/text.hpp"
@@ -13,29 +12,6 @@
 
 namespace peerloom::cli {
 namespace {
-
-/// Numbers with 'x' or ',' between them.
-std::vector<std::int64_t> numbers(std::string_view option, std::string_view text, int least,
-                                  std::size_t most_numbers) {
-  std::vector<std::int64_t> all;
-  for (std::size_t first = 0; first <= text.size();) {
-    const std::size_t end = std::min(text.find_first_of("x,", first), text.size());
-    const std::string_view word = trim(text.substr(first, end - first));
-    int number = 0;
-    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    if (error != std::errc() || stop != word.data() + word.size() || number < least ||
-        all.size() == most_numbers) {
-      throw InvalidArgument(
-          most_numbers == 1
-              ? fmt::format("{} takes a whole number from {} up, not {}", option, least, quote(text))
-              : fmt::format("{} takes up to {} whole numbers from {} up, such as 2x3 or 2,3, not {}", option,
-                            most_numbers, least, quote(text)));
-    }
-    all.push_back(number);
-    first = end + 1;
-  }
-  return all;
-}
 
 /// Tensors of [runs, rows, elements of a run], to be split along the rows.
 std::vector<Dimensions> sweep(const HaloArguments& arguments, const BenchOptions& run, std::int64_t width) {
@@ -55,9 +31,9 @@ std::vector<Dimensions> sweep(const HaloArguments& arguments, const BenchOptions
 
 std::vector<HaloAxis> grid_of(const HaloArguments& arguments, const Dimensions& shape, HaloAxis model) {
   const std::vector<std::int64_t> ranks =
-      numbers("--grid", arguments.grid.value_or(std::to_string(model.ranks)), 1, 3);
+      parse_numbers("--grid", arguments.grid.value_or(std::to_string(model.ranks)), 1, 3);
   std::vector<std::int64_t> axes;
-  if (arguments.axes) axes = numbers("--axes", *arguments.axes, 0, 3);
+  if (arguments.axes) axes = parse_numbers("--axes", *arguments.axes, 0, 3);
   // By default, the spatial axes of an image or a volume.
   const std::int64_t first = shape.size() >= 4 ? 2 : arguments.shape ? 0 : 1;
   for (std::int64_t i = 0; !arguments.axes && i < std::ssize(ranks); ++i) axes.push_back(first + i);
@@ -99,17 +75,17 @@ HaloBench interpret(const HaloArguments& arguments) {
   interpret_run(typed, bench.run);
   bench.options.corners = !arguments.faces_only;
   if (arguments.max_blocks)
-    bench.options.max_blocks = numbers("--max-blocks", *arguments.max_blocks, 1, 1)[0];
+    bench.options.max_blocks = parse_numbers("--max-blocks", *arguments.max_blocks, 1, 1)[0];
   if (arguments.layout) bench.layout = parse<Layout>("--layout", *arguments.layout);
 
   const int ranks = bench.run.ranks ? *bench.run.ranks : group::read_launch().size;
-  const std::int64_t width = numbers("--width", arguments.width.value_or("1"), 1, 1)[0];
+  const std::int64_t width = parse_numbers("--width", arguments.width.value_or("1"), 1, 1)[0];
   if (!arguments.shape) {
     bench.shapes = sweep(arguments, bench.run, width);
   } else if (typed.min_bytes || typed.max_bytes || typed.factor || arguments.run_bytes) {
     throw InvalidArgument("give either --shape, or -b, -e, -f and --run");
   } else {
-    bench.shapes = {Dimensions(numbers("--shape", *arguments.shape, 1, max_dimensions))};
+    bench.shapes = {Dimensions(parse_numbers("--shape", *arguments.shape, 1, max_dimensions))};
   }
   const auto boundary = parse<Boundary>("--boundary", arguments.boundary.value_or("periodic"));
   bench.grid = grid_of(arguments, bench.shapes[0], {0, ranks, width, width, boundary});

@@ -222,6 +222,28 @@ tune::Workload interpret_workload(const BenchArguments& arguments) {
 
 }  // namespace
 
+std::vector<std::int64_t> parse_numbers(std::string_view option, std::string_view text, int least,
+                                        std::size_t most_numbers) {
+  std::vector<std::int64_t> all;
+  for (std::size_t first = 0; first <= text.size();) {
+    const std::size_t end = std::min(text.find_first_of("x,", first), text.size());
+    const std::string_view word = trim(text.substr(first, end - first));
+    int number = 0;
+    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc() || stop != word.data() + word.size() || number < least ||
+        all.size() == most_numbers) {
+      throw InvalidArgument(
+          most_numbers == 1
+              ? fmt::format("{} takes a whole number from {} up, not {}", option, least, quote(text))
+              : fmt::format("{} takes up to {} whole numbers from {} up, such as 2x3 or 2,3, not {}", option,
+                            most_numbers, least, quote(text)));
+    }
+    all.push_back(number);
+    first = end + 1;
+  }
+  return all;
+}
+
 DataType parse_type(const std::string& name) { return parse_with(type_aliases, "-d", name); }
 
 std::size_t parse_bytes(std::string_view option, std::string_view text) { return parse_size(option, text); }

@@ -42,6 +42,9 @@ struct BenchOptions {
 
 /// A value of -b or the like.
 std::size_t parse_bytes(std::string_view option, std::string_view text);
+/// Whole numbers from `least` up, with 'x' or ',' between them.
+std::vector<std::int64_t> parse_numbers(std::string_view option, std::string_view text, int least,
+                                        std::size_t most_numbers);
 /// Takes only what says where the ranks run, and the sizes.
 void interpret_run(const BenchArguments& arguments, BenchOptions& options);
 

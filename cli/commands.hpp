@@ -19,6 +19,7 @@ void add_run(CLI::App& app, int& exit_code);
 void add_bench(CLI::App& app, int& exit_code);
 void add_tune(CLI::App& app, int& exit_code);
 void add_bench_halo(CLI::App& bench, int& exit_code);
+void add_bench_gemm(CLI::App& bench, int& exit_code);
 void add_info(CLI::App& app, int& exit_code);
 void add_plan(CLI::App& app, int& exit_code);
 void add_verify(CLI::App& app, int& exit_code);

@@ -20,6 +20,7 @@ API_HEADERS = {
         "autotune",
         "bundle",
         "device",
+        "gemm",
         "group",
         "halo",
         "peer_pool",
@@ -53,7 +54,14 @@ CLI_MAY_USE = (
 FRONT_ENDS_MAY_USE = {
     "cli": CLI_MAY_USE,
     "nccl": ("nccl/", "include/", "src/base/", "src/group/environment.hpp"),
-    "python": ("python/", "include/", "src/base/names.hpp", "src/plan/halo/grid.hpp", "src/plan/verify.hpp"),
+    "python": (
+        "python/",
+        "include/",
+        "src/base/activation.hpp",
+        "src/base/names.hpp",
+        "src/plan/halo/grid.hpp",
+        "src/plan/verify.hpp",
+    ),
 }
 # The only code that may need DPC++ or Level Zero, which the library is built and run without.
 PLUGIN = "src/backend/sycl/plugin/"

@@ -24,6 +24,7 @@ void bind_plans(nb::module_& module);
 void bind_bundles(nb::module_& module);
 void bind_groups(nb::module_& module);
 void bind_halos(nb::module_& module);
+void bind_gemm(nb::module_& module);
 void bind_tuner(nb::module_& module);
 
 /// Throws an `InvalidArgument`.

@@ -11,5 +11,6 @@ NB_MODULE(_core, module) {
   bind_bundles(module);
   bind_groups(module);
   bind_halos(module);
+  bind_gemm(module);
   bind_tuner(module);
 }

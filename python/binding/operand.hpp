@@ -40,6 +40,8 @@ class Operands {
                                               std::string_view output_role = "the output");
   /// The destination and the source, either of which may be on the host.
   std::pair<View, ConstView> for_copy(nb::handle to, nb::handle from);
+  /// For a call that copies them to the device by itself.
+  void welcome_host_arrays() { host_is_welcome_ = true; }
   /// How many elements of the latest view make one of its array's.
   std::size_t units() const { return units_; }
 

@@ -800,6 +800,48 @@ class PeerPool:
     def used(self, *, dynamic: bool = False) -> int:
         """Of the static or the dynamic part, in bytes."""
 
+class Gemm:
+    """A plan for matrix products of any shape on one device."""
+
+    def __init__(
+        self,
+        device: Device,
+        dtype: object = "float32",
+        activation: str | None = None,
+        *,
+        tf32: bool = False,
+        tile: tuple[int, int] | None = None,
+    ) -> None:
+        """
+        `dtype` is float32, float16 or bfloat16. `activation` is 'relu', 'gelu', 'silu', 'tanh' or 'sigmoid'.
+        """
+
+    def __call__(
+        self,
+        a: object,
+        b: object,
+        c: object | None = None,
+        *,
+        out: object,
+        bias: object | None = None,
+        alpha: float = 1.0,
+        beta: float = 1.0,
+        stream: object | None = None,
+    ) -> object:
+        """
+        Sets `out` to activation(alpha * a @ b + beta * c + bias), and returns it.
+
+        Arrays on the host are copied to the device and back.
+        """
+
+    def compile(self, a: object | None = None, b: object | None = None, *, out: object | None = None) -> None:
+        """
+        Loads the kernel for arrays like these, or else for large row-major ones, ahead of the first call.
+        """
+
+    def source(self, a: object | None = None, b: object | None = None, *, out: object | None = None) -> str:
+        """The text of that kernel. The CPU backend has none."""
+
 class TunedSize:
     """What tuning found at one size."""
 

@@ -169,7 +169,8 @@ void default_variable(const char* name, const char* value) {
 
 void log(LogLevel wanted, LogLevel level, int rank, std::string_view message) {
   if (level > wanted) return;
-  std::fputs(fmt::format("peerloom: rank {}: {}\n", rank, message).c_str(), stderr);
+  const std::string who = rank < 0 ? "" : fmt::format("rank {}: ", rank);
+  std::fputs(fmt::format("peerloom: {}{}\n", who, message).c_str(), stderr);
 }
 
 }  // namespace peerloom

@@ -8,6 +8,7 @@
 #include "backend/cuda/compiler.hpp"
 #include "backend/cuda/driver.hpp"
 #include "backend/cuda/memory.hpp"
+#include "backend/cuda/tensor_map.hpp"
 #include "base/settings.hpp"
 #include "peerloom/error.hpp"
 
@@ -126,6 +127,7 @@ class Gpu final : public Accelerator {
 
   Backend backend() const override { return Backend::cuda; }
   int index() const override { return index_; }
+  Handle context() const { return context_; }
   std::string name() const override {
     std::array<char, 256> text{};
     driver().device_name(text.data(), static_cast<int>(text.size()) - 1, device_);
@@ -278,6 +280,17 @@ Device& open(int index) {
     throw Unavailable(fmt::format("GPU {} cannot share its memory through file descriptors", index));
   }
   return gpus.try_emplace(index, index, device).first->second;
+}
+
+detail::gemm::hopper::TensorMap make_tensor_map(const Device& gpu, const BoxedTensor& tensor) {
+  const Scope scope(dynamic_cast<const Gpu&>(gpu).context());
+  constexpr std::array<std::uint32_t, 3> every_element{1, 1, 1};
+  detail::gemm::hopper::TensorMap map{};
+  // The zeros ask for no interleaving, and for zeros outside.
+  driver().encode_tensor_map(&map, tensor_map_uint16, 3, tensor.data, tensor.extents.data(),
+                             tensor.strides.data(), tensor.box.data(), every_element.data(), 0,
+                             tensor_map_swizzle_128, tensor_map_promote_256, 0);
+  return map;
 }
 
 }  // namespace peerloom::backend::cuda

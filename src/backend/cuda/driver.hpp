@@ -30,6 +30,9 @@ inline constexpr int pointer_memory_type = 2;
 inline constexpr int handle_posix_descriptor = 1;
 inline constexpr int capture_relaxed = 2;
 inline constexpr int launch_programmatic_serialization = 6;
+inline constexpr int tensor_map_uint16 = 1;
+inline constexpr int tensor_map_swizzle_128 = 3;
+inline constexpr int tensor_map_promote_256 = 3;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_no_timing = 2;
 inline constexpr unsigned host_portable_and_mapped = 3;
@@ -150,6 +153,9 @@ struct Driver {
       launch{library, "cuLaunchKernel"};
   Entry<const LaunchConfiguration*, Handle, const void* const*, void**> launch_with{library,
                                                                                     "cuLaunchKernelEx"};
+  Entry<void*, int, unsigned, void*, const std::uint64_t*, const std::uint64_t*, const std::uint32_t*,
+        const std::uint32_t*, int, int, int, int>
+      encode_tensor_map{library, "cuTensorMapEncodeTiled"};
 
   Entry<int*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Entry<Handle, int*, std::uint64_t*, Handle*, const Handle**, Size*> capture_info{

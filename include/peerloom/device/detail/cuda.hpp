@@ -1,6 +1,6 @@
 #pragma once
 
-// The primitives that each backend provides. All PTX is in this file.
+// The primitives that each backend provides. All PTX is in this file, but that of tensor cores.
 // Every ordered access is at system scope, since a peer may be on another GPU.
 
 #include "peerloom/device/detail/layout.hpp"
@@ -217,6 +217,24 @@ PEERLOOM_INLINE unsigned short float_to_half(float value) {
 // Products that no compiler flag lets fuse with a sum, since they name their rounding.
 PEERLOOM_INLINE float unfused_product(float a, float b) { return __fmul_rn(a, b); }
 PEERLOOM_INLINE double unfused_product(double a, double b) { return __dmul_rn(a, b); }
+
+PEERLOOM_INLINE float exponential(float x) { return expf(x); }
+PEERLOOM_INLINE float error_function(float x) { return erff(x); }
+PEERLOOM_INLINE float hyperbolic_tangent(float x) { return tanhf(x); }
+
+/// A thread's row of floats.
+template <int Count>
+struct Floats {
+  float values[Count];
+
+  PEERLOOM_INLINE float operator[](int i) const { return values[i]; }
+};
+
+template <int Count>
+PEERLOOM_INLINE void multiply_add(Floats<Count>& sums, float a, const Floats<Count>& b) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) sums.values[i] = fmaf(a, b[i], sums[i]);
+}
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
 /// Optional: a backend without these two gets portable code.

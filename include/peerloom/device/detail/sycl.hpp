@@ -225,6 +225,19 @@ PEERLOOM_INLINE Real unfused_product(Real a, Real b) {
   return a * b;
 }
 
+PEERLOOM_INLINE float exponential(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_exp(x)); }
+PEERLOOM_INLINE float error_function(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_erf(x)); }
+PEERLOOM_INLINE float hyperbolic_tangent(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_tanh(x)); }
+
+/// A vector, since the CPU's compiler makes none by itself.
+template <int Count>
+using Floats = float __attribute__((ext_vector_type(Count)));
+
+template <class Row>
+PEERLOOM_INLINE void multiply_add(Row& sums, float a, const Row& b) {
+  PEERLOOM_ON_DEVICE(sums = __spirv_ocl_fma(Row(a), b, sums));
+}
+
 #if defined(PEERLOOM_SYCL_CPU) && defined(__SYCL_DEVICE_ONLY__)
 
 // The CPU's runtime compiles SPIR-V to x86-64, assembly and all, so a kernel can call Linux. It knows no

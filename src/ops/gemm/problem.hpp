@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "peerloom/device/detail/gemm_layout.hpp"
+#include "peerloom/gemm_options.hpp"
+
+namespace peerloom::ops::gemm {
+
+using detail::gemm::Matrix;
+using detail::gemm::Problem;
+
+/// Throws an `InvalidArgument` unless a plan can be made of these.
+void check(const GemmOptions& plan);
+
+/// Throws an `InvalidArgument` that shows the shapes or types unless they fit. Where the result lies column
+/// by column, the problem is that of its transpose. An example needs no memory.
+Problem problem_of(const Product& product, DataType type, bool is_example = false);
+
+inline bool is_empty(const Problem& problem) {
+  return problem.batches == 0 || problem.rows == 0 || problem.columns == 0;
+}
+
+/// Whether a matrix's elements are nearer along a row than along a column.
+inline bool is_deep(const Matrix& matrix) { return std::abs(matrix.column) <= std::abs(matrix.row); }
+
+inline Matrix transposed(const Matrix& matrix) {
+  return {matrix.data, matrix.batch, matrix.column, matrix.row};
+}
+
+inline char* element_of(const Matrix& matrix, DataType type, std::int64_t batch, std::int64_t row,
+                        std::int64_t column) {
+  return matrix.data + (batch * matrix.batch + row * matrix.row + column * matrix.column) *
+                           static_cast<std::int64_t>(size_of(type));
+}
+
+}  // namespace peerloom::ops::gemm

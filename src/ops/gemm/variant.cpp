@@ -1,0 +1,133 @@
+#include "ops/gemm/variant.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/activation.hpp"
+#include "base/arithmetic.hpp"
+#include "execute/device/emit.hpp"
+
+namespace peerloom::ops::gemm {
+namespace {
+
+namespace hopper = detail::gemm::hopper;
+using Engine = Variant::Engine;
+
+/// Few, since each is a kernel to compile. Of two that cost the same, the first is taken.
+constexpr auto hopper_tiles = std::to_array<Tile>({{128, 256}, {128, 192}, {128, 128}, {64, 128}, {64, 64}});
+constexpr auto general_tiles = std::to_array<Tile>({{128, 128}, {64, 64}});
+
+/// For 16-bit elements.
+bool suits_bulk_copies(const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+  const Matrix lines = is_deep(matrix) ? matrix : transposed(matrix);
+  const auto is_stride = [](std::int64_t stride) {
+    return stride >= 0 && stride % 8 == 0 && stride >> 39 == 0;
+  };
+  return address_of(lines.data) % 16 == 0 && lines.column == 1 && is_stride(lines.row) &&
+         is_stride(lines.batch) && lines.row >= (is_deep(matrix) ? columns : rows);
+}
+
+Engine engine_for(const Problem& problem, const GemmOptions& plan, const Chip& chip) {
+  if (chip.lone_thread) return Engine::lone_thread;
+  if (chip.capability < 80 || (plan.type == DataType::float32 && !plan.tf32)) return Engine::plain;
+  const bool bulk = chip.capability == 90 && size_of(plan.type) == 2 && problem.depth != 0 &&
+                    suits_bulk_copies(problem.a, problem.rows, problem.depth) &&
+                    suits_bulk_copies(problem.b, problem.columns, problem.depth) &&
+                    suits_bulk_copies(problem.d, problem.rows, problem.columns);
+  return bulk ? Engine::hopper : Engine::warps;
+}
+
+/// A cluster that reaches past the last row counts whole.
+std::size_t tiles_of(const Variant& variant, const Problem& problem) {
+  const auto cluster = static_cast<std::size_t>(variant.cluster);
+  return problem.batches * divide_up(problem.rows, variant.tile.rows * cluster) * cluster *
+         divide_up(problem.columns, variant.tile.columns);
+}
+
+/// In cycles, for 64 columns of the factors. A tile takes as long as its products or its loads, and its barriers.
+double cost_of(const Variant& variant, const Problem& problem, const Chip& chip) {
+  const double rows = variant.tile.rows;
+  const double columns = variant.tile.columns;
+  const double loaded = std::min<double>(rows, problem.rows) + columns / variant.cluster;
+  const double products = rows * columns /
+                          (variant.engine == Engine::hopper  ? 32
+                           : variant.engine == Engine::warps ? 16
+                                                             : 2);
+  return static_cast<double>(divide_up(tiles_of(variant, problem), chip.compute_units)) *
+         (std::max(products, 3.2 * loaded) + 64);
+}
+
+constexpr const char* frame = R"(#include "peerloom/device/detail/{header}.hpp"
+
+using namespace peerloom::detail;
+
+struct Plan {{
+  using Element = {type};
+  static constexpr auto activation = gemm::Activation::{activation};
+  static constexpr u32 rows = {rows}, columns = {columns}, cluster = {cluster};
+  static constexpr bool a_is_deep = {a_is_deep}, b_is_deep = {b_is_deep};
+}};
+
+{kernel}
+)";
+
+int hopper_threads(const Tile& tile) {
+  return static_cast<int>((1 + tile.rows / hopper::box) * hopper::group_threads);
+}
+
+}  // namespace
+
+Variant choose_variant(const Problem& problem, const GemmOptions& plan, const Chip& chip) {
+  const Engine engine = engine_for(problem, plan, chip);
+  const auto with = [&](Tile tile) {
+    // The general kernel has fewer threads' registers to keep sums in.
+    if (engine != Engine::hopper) tile.columns = std::min(tile.columns, 128);
+    const bool pairs = engine == Engine::hopper && tile.rows == 128 && problem.rows > 128;
+    return Variant{engine, tile, pairs ? 2 : 1, is_deep(problem.a), is_deep(problem.b)};
+  };
+  // On a CPU a kernel takes seconds to compile, which no smaller tile would make up for.
+  if (plan.tile || engine == Engine::lone_thread) return with(plan.tile.value_or(Tile{}));
+  const std::span<const Tile> tiles =
+      engine == Engine::hopper ? std::span<const Tile>(hopper_tiles) : general_tiles;
+  return with(std::ranges::min(tiles, {}, [&](Tile tile) { return cost_of(with(tile), problem, chip); }));
+}
+
+std::string source_of(const Variant& variant, const GemmOptions& plan) {
+  using fmt::arg;
+  const Engine engine = variant.engine;
+  const std::string kernel =
+      engine == Engine::hopper
+          ? fmt::format(
+                R"(extern "C" __global__ __launch_bounds__({}, 1) __cluster_dims__(Plan::cluster, 1, 1)
+void {}(PEERLOOM_PARAMETER gemm::hopper::Launch launch) {{
+  gemm::hopper::Block<Plan>(launch).run();
+}})",
+                hopper_threads(variant.tile), kernel_name)
+          : fmt::format(R"(PEERLOOM_KERNEL(gemm::general_threads)
+void {}(PEERLOOM_PARAMETER gemm::Problem problem) {{
+  gemm::run_general<Plan, gemm::{}>(problem);
+}})",
+                        kernel_name, engine == Engine::warps ? "WarpCore" : "PlainCore");
+  return (engine == Engine::lone_thread ? execute::lone_thread_preamble : "") +
+         fmt::format(frame,
+                     arg("header", engine == Engine::hopper  ? "gemm_hopper"
+                                   : engine == Engine::warps ? "gemm_warps"
+                                                             : "gemm"),
+                     arg("type", name_of(plan.type)), arg("activation", name_of(plan.activation)),
+                     arg("rows", variant.tile.rows), arg("columns", variant.tile.columns),
+                     arg("cluster", variant.cluster), arg("a_is_deep", variant.a_is_deep),
+                     arg("b_is_deep", variant.b_is_deep), arg("kernel", kernel));
+}
+
+Grid grid_of(const Variant& variant, const Problem& problem, const Chip& chip) {
+  const std::size_t tiles = tiles_of(variant, problem);
+  if (variant.engine != Engine::hopper)
+    return {static_cast<int>(tiles),
+            variant.engine == Engine::lone_thread ? 1 : detail::gemm::general_threads};
+  const std::size_t blocks = std::min(tiles, round_down(chip.compute_units, variant.cluster));
+  return {static_cast<int>(blocks), hopper_threads(variant.tile), hopper::most_shared_bytes};
+}
+
+}  // namespace peerloom::ops::gemm

@@ -1,0 +1,123 @@
+#include "tune/gemm_case.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "backend/cpu/floats.hpp"
+#include "base/tensor.hpp"
+#include "tune/arithmetic.hpp"
+
+namespace peerloom::tune {
+namespace {
+
+constexpr std::byte filler{0xff};
+constexpr std::size_t guard_elements = 64;
+
+/// As if it had three axes.
+std::array<std::int64_t, 3> extents_of(const Tensor& tensor) {
+  std::array<std::int64_t, 3> extents{1, 1, 1};
+  std::copy_backward(tensor.shape.begin(), tensor.shape.end(), extents.end());
+  return extents;
+}
+
+double activated(Activation activation, double x) {
+  switch (activation) {
+    case Activation::relu: return std::max(x, 0.0);
+    case Activation::gelu: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case Activation::silu: return x * (1 + std::tanh(x / 2)) / 2;
+    case Activation::tanh: return std::tanh(x);
+    case Activation::sigmoid: return (1 + std::tanh(x / 2)) / 2;
+    case Activation::none: break;
+  }
+  return x;
+}
+
+}  // namespace
+
+RandomTensor::RandomTensor(backend::Device& device, Tensor shape, std::uint64_t seed, double scale,
+                           std::size_t offset)
+    : device_(&device), tensor_(shape) {
+  const std::size_t size = size_of(shape.type);
+  const Reach reach = reach_of("a random tensor", shape);
+  first_ = (guard_elements + offset) * size + reach.below;
+  host_.assign((2 * guard_elements + offset) * size + reach.bytes, filler);
+  const auto [batches, rows, columns] = extents_of(shape);
+  std::vector<float> values(static_cast<std::size_t>(columns));
+  std::uint64_t drawn = scramble(seed + 1);
+  for (std::int64_t line = 0; line < batches * rows && columns != 0; ++line) {
+    for (float& value : values)
+      value = static_cast<float>(scale * (static_cast<double>(scramble(++drawn) >> 11) * 0x1p-52 - 1));
+    backend::cpu::narrow(
+        {&host_[position(line / rows, line % rows, 0)], shape.strides[shape.strides.size() - 1], shape.type},
+        values);
+  }
+  memory_ = device.allocate_for_threads(host_.size());
+  tensor_.data = memory_->bytes().data() + first_;
+  device.copy(memory_->bytes().data(), host_.data(), host_.size(), {});
+  device.synchronize({});
+}
+
+std::size_t RandomTensor::position(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+  const std::array index{batch, row, column};
+  const std::size_t axes = tensor_.shape.size();
+  std::int64_t elements = 0;
+  for (std::size_t axis = 0; axis < axes; ++axis)
+    elements += tensor_.shape[axis] != 1 ? index.at(3 - axes + axis) * tensor_.strides[axis] : 0;
+  return first_ + static_cast<std::size_t>(elements) * size_of(tensor_.type);
+}
+
+double RandomTensor::at(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+  return std::get<double>(value_at(tensor_.type, &host_[position(batch, row, column)]));
+}
+
+void RandomTensor::download() {
+  device_->copy(host_.data(), memory_->bytes().data(), host_.size(), {});
+  device_->synchronize({});
+}
+
+std::size_t RandomTensor::count_strays() const {
+  std::vector<std::byte> rest = host_;
+  const auto [batches, rows, columns] = extents_of(tensor_);
+  for (std::int64_t line = 0; line < batches * rows; ++line) {
+    for (std::int64_t column = 0; column < columns; ++column)
+      std::fill_n(&rest[position(line / rows, line % rows, column)], size_of(tensor_.type), filler);
+  }
+  return rest.size() - static_cast<std::size_t>(std::ranges::count(rest, filler));
+}
+
+std::size_t count_wrong(const RandomTensor& d, const Ingredients& from, const GemmOptions& plan,
+                        std::size_t most) {
+  const auto [batches, rows, columns] = extents_of(d.on_device());
+  const std::int64_t depth = extents_of(from.a->on_device())[2];
+  const auto count = static_cast<std::size_t>(batches * rows * columns);
+  const double last_place = plan.type == DataType::bfloat16  ? 0x1p-8
+                            : plan.type == DataType::float16 ? 0x1p-11
+                                                             : 0x1p-23;
+  // Tensor cores cut their sums off and do not round them, so errors add up.
+  const double per_term = plan.tf32 ? 0x1p-10 : 0x1p-22 * (2 + std::sqrt(static_cast<double>(depth)) / 4);
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < std::min(count, most); ++i) {
+    const auto index = static_cast<std::int64_t>(count <= most ? i : scramble(i) % count);
+    const std::int64_t batch = index / columns / rows;
+    const std::int64_t row = index / columns % rows;
+    const std::int64_t column = index % columns;
+    double sum = 0;
+    double magnitude = 0;
+    const auto add = [&](double term) {
+      sum += term;
+      magnitude += std::abs(term);
+    };
+    for (std::int64_t k = 0; k < depth; ++k)
+      add(from.alpha * from.a->at(batch, row, k) * from.b->at(batch, k, column));
+    if (from.c != nullptr) add(from.beta * from.c->at(batch, row, column));
+    if (from.bias != nullptr) add(from.bias->at(0, 0, column));
+    const double expected = activated(plan.activation, sum);
+    const double allowed = per_term * magnitude + (last_place + 0x1p-21) * std::abs(expected) + 0x1p-22;
+    if (!(std::abs(d.at(batch, row, column) - expected) <= allowed)) ++wrong;
+  }
+  return wrong;
+}
+
+}  // namespace peerloom::tune
