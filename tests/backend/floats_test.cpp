@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 #include "backend/cpu/blas.hpp"
@@ -55,6 +56,22 @@ TEST(Blas, AndItsStandInAgreeInEveryLayout) {
       EXPECT_EQ(plain[0], 1 + 72 + 56 + 42 + 30);
     }
   }
+}
+
+TEST(Blas, ServesSeveralThreadsAtOnce) {
+  const auto work = [](float value) {
+    constexpr int side = 24;
+    const std::vector<float> factor(std::size_t{side} * side, value);
+    const Panel panel{factor.data(), true, side};
+    int wrong = 0;
+    for (int call = 0; call < 100'000; ++call) {
+      std::array<float, std::size_t{side} * side> sums{};
+      multiply({sums.data(), panel, panel, side, side, side});
+      wrong += sums.front() != side * value * value || sums.back() != sums.front() ? 1 : 0;
+    }
+    EXPECT_EQ(wrong, 0);
+  };
+  const std::array threads{std::jthread(work, 1), std::jthread(work, 2), std::jthread(work, 3)};
 }
 
 }  // namespace
