@@ -9,7 +9,7 @@ foreach(source IN LISTS sources)
     add_test(NAME example.${name} COMMAND ${command})
     set_tests_properties(example.${name} PROPERTIES TIMEOUT 120)
   endif()
-  if(NOT name MATCHES "^(heat|producer_consumer)$")
+  if(NOT name MATCHES "^(heat|mlp|producer_consumer)$")
     continue()
   endif()
   # It has a kernel, so it runs on each kind of device.

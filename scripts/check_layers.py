@@ -20,6 +20,7 @@ API_HEADERS = {
         "autotune",
         "bundle",
         "device",
+        "fused",
         "gemm",
         "group",
         "halo",

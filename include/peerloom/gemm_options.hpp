@@ -26,6 +26,8 @@ struct GemmOptions {
   bool tf32 = false;
   /// 64 or 128 rows, and 64, 128, 192 or 256 columns. Without one, each call's shape chooses.
   std::optional<Tile> tile{};
+
+  bool operator==(const GemmOptions&) const = default;
 };
 
 /// d = activation(alpha * a b + beta * c + bias). Only `d` is written. Strides may be any.
@@ -40,6 +42,25 @@ struct Product {
   std::optional<Tensor> bias{};
   float alpha = 1;
   float beta = 1;
+};
+
+/// For a product with a collective. The type is that of its tensors.
+struct FusedOptions {
+  Activation activation = Activation::none;
+  bool tf32 = false;
+  std::optional<Tile> tile{};
+  /// With a stream, the call is enqueued on it and returns. Without, it returns when it is done.
+  std::optional<Stream> stream{};
+};
+
+/// Rows as long as `weight`, with no gaps, of float32, float16 or bfloat16.
+struct RmsNorm {
+  ConstView input{};
+  View residual{};
+  ConstView weight{};
+  /// residual * weight / sqrt(mean(residual^2) + epsilon), row by row. It may be `input` itself.
+  View output{};
+  float epsilon = 1e-6F;
 };
 
 }  // namespace peerloom

@@ -4,6 +4,7 @@
 #include "peerloom/bundle.hpp"
 #include "peerloom/device.hpp"
 #include "peerloom/error.hpp"
+#include "peerloom/fused.hpp"
 #include "peerloom/gemm.hpp"
 #include "peerloom/group.hpp"
 #include "peerloom/halo.hpp"

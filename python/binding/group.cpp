@@ -199,6 +199,7 @@ void bind_groups(nb::module_& module) {
       .def("copy", copy, "to"_a, "source"_a, nb::kw_only(), "stream"_a = nb::none(),
            "Copies between the host and this rank's device, either way, or within either.");
   bind_collectives(type);
+  bind_fused(type);
   bind_one_sided(type);
   bind_messages(type);
   bind_group_kernels(type);

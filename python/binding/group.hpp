@@ -78,6 +78,7 @@ class HeldGroup {
 HeldGroup* join(nb::handle id, nb::handle store, int rank, int size, const nb::dict& keywords);
 
 void bind_collectives(nb::class_<HeldGroup>& type);
+void bind_fused(nb::class_<HeldGroup>& type);
 void bind_one_sided(nb::class_<HeldGroup>& type);
 void bind_messages(nb::class_<HeldGroup>& type);
 void bind_group_kernels(nb::class_<HeldGroup>& type);

@@ -629,6 +629,64 @@ class Group:
     ) -> None:
         """Calls the custom collective that was added under the name `algorithm`."""
 
+    def all_gather_matmul(
+        self,
+        a: object,
+        b: object,
+        *,
+        out: object,
+        bias: object | None = None,
+        activation: str | None = None,
+        gathered: object | None = None,
+        tf32: bool = False,
+        stream: object | None = None,
+    ) -> object:
+        """
+        Multiplies all ranks' `a`, one below the other, by `b`. `gathered` gets those rows. Returns `out`.
+        """
+
+    def matmul_reduce_scatter(
+        self,
+        a: object,
+        b: object,
+        *,
+        out: object,
+        bias: object | None = None,
+        activation: str | None = None,
+        tf32: bool = False,
+        stream: object | None = None,
+    ) -> object:
+        """
+        Sums all ranks' `a @ b`, and gives each its share of the rows. Returns `out`.
+        """
+
+    def matmul_all_reduce(
+        self,
+        a: object,
+        b: object,
+        *,
+        out: object,
+        bias: object | None = None,
+        activation: str | None = None,
+        tf32: bool = False,
+        stream: object | None = None,
+    ) -> object:
+        """Sums all ranks' `a @ b`. Returns `out`."""
+
+    def all_reduce_rms_norm(
+        self,
+        x: object,
+        residual: object,
+        weight: object,
+        *,
+        out: object | None = None,
+        epsilon: float = 1e-06,
+        stream: object | None = None,
+    ) -> object:
+        """
+        Adds the sum of all ranks' `x` to `residual`, and returns its norm in `out`, or else in `x`.
+        """
+
     def put(self, to: object, source: object, peer: int, *, stream: object | None = None) -> None:
         """Copies `source` to the peer's copy of the symmetric array `to`."""
 

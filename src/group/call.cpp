@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "algorithms/catalog.hpp"
-#include "base/names.hpp"
+#include "base/activation.hpp"
 
 namespace peerloom::group {
 namespace {
@@ -38,7 +38,20 @@ std::string describe_collective(const Call& call) {
   return text + (is_rooted(call.collective) ? fmt::format(", root {})", call.root) : ")");
 }
 
+std::string describe_fused(const Call& call) {
+  const auto activation = static_cast<Activation>(call.root);
+  return fmt::format("{}({} rows of {}, {}{})", fused_name(call), call.count >> 32, call.count & 0xffffffff,
+                     name_of(call.type),
+                     activation == Activation::none ? "" : fmt::format(", {}", name_of(activation)));
+}
+
 }  // namespace
+
+std::string_view fused_name(const Call& call) {
+  if (call.kind == Call::Kind::rms_norm) return "all_reduce_rms_norm";
+  if (call.collective == Collective::all_gather) return "all_gather_matmul";
+  return call.collective == Collective::all_reduce ? "matmul_all_reduce" : "matmul_reduce_scatter";
+}
 
 std::optional<AddedAlgorithm> AddedAlgorithm::of(std::uint16_t number) {
   if (number < algorithms::catalog().size() || number >= first_tuned_algorithm) return std::nullopt;
@@ -68,6 +81,8 @@ std::string describe(const Call& call) {
     case Call::Kind::load: return "load()";
     case Call::Kind::peer_pool: return "PeerPool()";
     case Call::Kind::make_halo: return "Halo()";
+    case Call::Kind::matmul:
+    case Call::Kind::rms_norm: return describe_fused(call);
     case Call::Kind::halo: return "a halo exchange";
     case Call::Kind::send: return fmt::format("send(count {}, {}, to rank {})", call.count, type, call.root);
     case Call::Kind::receive:

@@ -33,6 +33,10 @@ struct Call {
     load,
     peer_pool,
     make_halo,
+    /// A product with a collective, or a norm after one. `count` has the rows above the 32 bits of their
+    /// length, and `root` the activation.
+    matmul,
+    rms_norm,
     /// These are between a pair of ranks, and stay out of the log.
     send,
     receive,
@@ -69,6 +73,9 @@ struct AddedAlgorithm {
   static std::optional<AddedAlgorithm> of(std::uint16_t number);
   std::uint16_t number() const;
 };
+
+/// Of a `matmul` or an `rms_norm`: "matmul_all_reduce".
+std::string_view fused_name(const Call& call);
 
 /// As a user would write it: "all_reduce(count 1024, float32, sum)".
 std::string describe(const Call& call);

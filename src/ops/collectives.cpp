@@ -292,9 +292,8 @@ void Collectives::run(const UnevenRequest& request) {
   routine_for(work.call).run(work);
 }
 
-void Collectives::barrier(std::optional<Stream> stream) {
-  const Call call{.kind = Call::Kind::barrier};
-  routine_for(call).run({.call = call, .stream = stream});
+void Collectives::barrier(std::optional<Stream> stream, const Call& call) {
+  routine_for({.kind = Call::Kind::barrier}).run({.call = call, .stream = stream});
 }
 
 }  // namespace peerloom::ops

@@ -22,7 +22,8 @@ class Collectives {
   void run(const Request& request);
   void run(const UnevenRequest& request);
   std::string_view algorithm_for(const Request& request) const;
-  void barrier(std::optional<Stream> stream);
+  /// It is a mismatch unless all ranks give one `call`.
+  void barrier(std::optional<Stream> stream, const group::Call& call = {.kind = group::Call::Kind::barrier});
 
   /// To change it.
   Repertoire& repertoire() {

@@ -11,6 +11,7 @@
 #include "group/transport/transport.hpp"
 #include "ops/arguments.hpp"
 #include "ops/collectives.hpp"
+#include "ops/fused.hpp"
 #include "ops/halos.hpp"
 #include "ops/limits.hpp"
 #include "ops/one_sided.hpp"
@@ -82,6 +83,7 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
   collectives_ = std::make_unique<Collectives>(member_, *heap_, *executor_, ranks_per_device_);
   one_sided_ = std::make_unique<OneSided>(member_, *heap_, *executor_);
   two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);
+  fused_ = std::make_unique<Fused>(*this);
   tuning_ = std::move(tuning);
   start_tuning(position.parent != nullptr);
   const auto idle = [this] {

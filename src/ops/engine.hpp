@@ -26,6 +26,7 @@ class Executor;
 namespace peerloom::ops {
 
 class Collectives;
+class Fused;
 class Halos;
 class OneSided;
 class TuningFile;
@@ -63,6 +64,7 @@ class Engine {
   OneSided& one_sided() { return *one_sided_; }
   group::SymmetricHeap& heap() { return *heap_; }
   Halos& halos() { return *halos_; }
+  Fused& fused() { return *fused_; }
   /// For a call that is made on one of the engine's parts.
   Turn take_turn() { return {member_, busy_}; }
 
@@ -116,6 +118,7 @@ class Engine {
   std::unique_ptr<OneSided> one_sided_;
   std::unique_ptr<TwoSided> two_sided_;
   std::unique_ptr<Halos> halos_;
+  std::unique_ptr<Fused> fused_;
   std::atomic<bool> busy_ = false;
   bool closed_ = false;
   group::Member::Duty duty_;

@@ -4,6 +4,7 @@
 #include "base/activation.hpp"
 #include "kernel/cache.hpp"
 #include "kernel/source.hpp"
+#include "ops/gemm/norm.hpp"
 #include "ops/gemm/variant.hpp"
 
 namespace peerloom::ops::gemm {
@@ -72,6 +73,10 @@ TEST(GemmVariant, CompilesForEveryEngineTileAndActivation) {
   expect_binary("sm_100", Engine::warps, float16, {64, 128});
   expect_binary("sm_75", Engine::plain, float16, {128, 128});
   expect_binary("sm_90", Engine::plain, float32, {64, 64});
+  EXPECT_NO_THROW(
+      kernel::Cache::of(Backend::cuda)
+          .build_for_targets(kernel::library_source(Backend::cuda, norm_kernel_name, norm_source(bfloat16)),
+                             {"sm_90"}, resolve({})));
 }
 
 }  // namespace

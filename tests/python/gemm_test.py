@@ -37,10 +37,30 @@ def test_errors_show_what_does_not_fit():
     a, out = np.ones((2, 3), "float32"), np.ones((2, 2), "float32")
     with pytest.raises(pl.InvalidArgument, match=r"a is \[2, 3\], b is \[2, 3\]"):
         gemm(a, a, out=out)
-    with pytest.raises(pl.InvalidArgument, match="b is float64, but the plan is for float32"):
+    with pytest.raises(pl.InvalidArgument, match="b is float64, but the product is of float32"):
         gemm(a, np.ones((3, 2)), out=out)
     out.flags.writeable = False
     with pytest.raises(pl.InvalidArgument, match="out is read-only"):
         gemm(a, a.T, out=out)
     with pytest.raises(pl.InvalidArgument, match="relu, gelu"):
         pl.Gemm(pl.Device(), activation="swish")
+
+
+def test_fused_calls_of_a_group():
+    a, b = np.arange(24, dtype="float32").reshape(4, 6) - 9, np.ones((6, 2), "float32")
+
+    def rank(world):
+        rows, deep = (slice(size * world.rank, size * (world.rank + 1)) for size in (2, 3))
+        whole, part, gathered = np.empty((4, 2), "float32"), np.empty((2, 2), "float32"), np.empty_like(a)
+        world.all_gather_matmul(a[rows], b, out=whole, gathered=gathered, activation="relu")
+        assert_array_equal(whole, np.maximum(a @ b, 0))
+        assert_array_equal(gathered, a)
+        assert_array_equal(world.matmul_all_reduce(a[:, deep], b[deep], out=whole, bias=b[0]), a @ b + 1)
+        assert_array_equal(world.matmul_reduce_scatter(a[:, deep], b[deep], out=part), (a @ b)[rows])
+        x, residual = np.float32([[1, 2]]), np.float32([[-1, 3]])
+        assert_allclose(world.all_reduce_rms_norm(x, residual, b[0], epsilon=0), [[0.2, 1.4]], rtol=1e-6)
+        assert_array_equal(residual, [[1, 7]])
+        with pytest.raises(pl.InvalidArgument, match="rows have 2 elements, but the weight has 1"):
+            world.all_reduce_rms_norm(x, residual, b[0, :1])
+
+    pl.spawn(rank, 2, threads=True)

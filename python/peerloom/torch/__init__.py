@@ -13,11 +13,21 @@ import torch.distributed
 
 from .._torch_groups import group_of
 from ._build import SOURCES, load
+from ._fused import all_gather_matmul, all_reduce_rms_norm, matmul_all_reduce, matmul_reduce_scatter
 from ._gradients import pad_with_halo
 from ._grid import SpatialGrid
 from ._spatial import split_spatially
 
-__all__ = ["SpatialGrid", "group_of", "pad_with_halo", "split_spatially"]
+__all__ = [
+    "SpatialGrid",
+    "all_gather_matmul",
+    "all_reduce_rms_norm",
+    "group_of",
+    "matmul_all_reduce",
+    "matmul_reduce_scatter",
+    "pad_with_halo",
+    "split_spatially",
+]
 
 _adapter = load()
 

@@ -1,6 +1,7 @@
 #include "ops/gemm/host.hpp"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cmath>
 #include <numbers>
@@ -41,9 +42,12 @@ float activated(Activation activation, float x) {
   return x;
 }
 
+using Rooms = std::array<std::vector<float>, 3>;
+
 class HostProduct {
  public:
-  HostProduct(const Problem& problem, const GemmOptions& plan) : problem_(problem), plan_(plan) {}
+  HostProduct(const Problem& problem, const GemmOptions& plan, Rooms& rooms)
+      : problem_(problem), plan_(plan), sums_(rooms[0]), a_(rooms[1]), b_(rooms[2]) {}
 
   void run(const Area& area) {
     sums_.assign(static_cast<std::size_t>(area.rows) * area.columns, 0);
@@ -95,15 +99,16 @@ class HostProduct {
 
   const Problem& problem_;
   const GemmOptions& plan_;
-  std::vector<float> sums_;
-  std::vector<float> a_;
-  std::vector<float> b_;
+  std::vector<float>& sums_;
+  std::vector<float>& a_;
+  std::vector<float>& b_;
 };
 
 }  // namespace
 
 void run_on_host(const Problem& problem, const GemmOptions& plan) {
-  HostProduct product(problem, plan);
+  thread_local Rooms rooms;  // Kept, so that a warm call allocates nothing.
+  HostProduct product(problem, plan, rooms);
   for (std::int64_t batch = 0; batch < problem.batches; ++batch) {
     for (std::int64_t row = 0; row < problem.rows; row += panel_side) {
       for (std::int64_t column = 0; column < problem.columns; column += panel_side)

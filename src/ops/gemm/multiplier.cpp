@@ -34,7 +34,7 @@ void Multiplier::run(const Product& product, std::optional<Stream> stream) {
 
 void Multiplier::compile(const std::optional<Product>& example) {
   const Problem problem = problem_like(example);
-  if (kernels_) kernels_->compile(problem);
+  if (kernels_ && !is_empty(problem)) kernels_->compile(problem);
 }
 
 std::string Multiplier::source(const std::optional<Product>& example) const {

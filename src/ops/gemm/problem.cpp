@@ -11,20 +11,21 @@
 namespace peerloom::ops::gemm {
 namespace {
 
-constexpr std::string_view call = "Gemm";
 /// Kernels count rows, columns and tiles in 32 bits, and bulk copies with a sign.
 constexpr std::int64_t longest_axis = (std::int64_t{1} << 31) - 1024;
 constexpr double most_tiles = 2147483647;
 
 struct Operand {
+  std::string_view call;
   std::string_view role;
   const Tensor& tensor;
   Reach reach;
 
-  Operand(std::string_view name, const Tensor& given, DataType type, bool is_example)
-      : role(name), tensor(given), reach(reach_of(call, given)) {
+  Operand(std::string_view caller, std::string_view name, const Tensor& given, DataType type, bool is_example)
+      : call(caller), role(name), tensor(given), reach(reach_of(call, given)) {
     if (given.type != type)
-      refuse(call, fmt::format("{} is {}, but the plan is for {}", role, name_of(given.type), name_of(type)));
+      refuse(call,
+             fmt::format("{} is {}, but the product is of {}", role, name_of(given.type), name_of(type)));
     if (!is_example) check_view(call, role, {given.data, reach.bytes / size_of(type), type});
   }
 
@@ -32,9 +33,6 @@ struct Operand {
   /// Counted from the last, which is 1.
   std::int64_t extent(std::size_t axis) const { return tensor.shape[axes() - axis]; }
   std::string describe() const { return fmt::format("{} is {}", role, peerloom::describe(tensor.shape)); }
-  ConstView bytes() const {
-    return {static_cast<const std::byte*>(tensor.data) - reach.below, reach.bytes, DataType::uint8};
-  }
 
   /// An axis of one element gets the stride that suits bulk copies.
   Matrix matrix() const {
@@ -50,7 +48,7 @@ struct Operand {
 
 void check_shapes(const Operand& a, const Operand& b, const Operand& d) {
   const auto mismatch = [&](std::string_view rule) {
-    refuse(call, fmt::format("{}, {} and {}, but {}", a.describe(), b.describe(), d.describe(), rule));
+    refuse(d.call, fmt::format("{}, {} and {}, but {}", a.describe(), b.describe(), d.describe(), rule));
   };
   for (const Operand* operand : {&a, &b, &d}) {
     if (operand->axes() != 2 && operand->axes() != 3) mismatch("each needs two axes, or three in a batch");
@@ -72,22 +70,27 @@ void check_shapes(const Operand& a, const Operand& b, const Operand& d) {
 }
 
 void check_apart(const Operand& d, const Operand& other) {
-  if (overlap(d.bytes(), other.bytes()))
-    refuse(call, fmt::format("{} lies within the memory of d{}", other.role,
-                             other.role == "c" ? ", and is not d itself" : ""));
+  if (overlap(memory_of(d.call, d.tensor), memory_of(d.call, other.tensor)))
+    refuse(d.call, fmt::format("{} lies within the memory of d{}", other.role,
+                               other.role == "c" ? ", and is not d itself" : ""));
 }
 
 Matrix addend_of(const Operand& c, const Operand& d) {
   const bool batch_fits =
       c.axes() == 2 || (c.axes() == 3 && d.axes() == 3 && (c.extent(3) == 1 || c.extent(3) == d.extent(3)));
   if (!batch_fits || c.extent(2) != d.extent(2) || c.extent(1) != d.extent(1))
-    refuse(call, fmt::format("{}, but {}", c.describe(), d.describe()));
+    refuse(d.call, fmt::format("{}, but {}", c.describe(), d.describe()));
   return c.matrix();
 }
 
 }  // namespace
 
-void check(const GemmOptions& plan) {
+ConstView memory_of(std::string_view call, const Tensor& tensor) {
+  const Reach reach = reach_of(call, tensor);
+  return {static_cast<const std::byte*>(tensor.data) - reach.below, reach.bytes, DataType::uint8};
+}
+
+void check(const GemmOptions& plan, std::string_view call) {
   using enum DataType;
   if (plan.type != float32 && plan.type != float16 && plan.type != bfloat16)
     refuse(call, fmt::format("the type is float32, float16 or bfloat16, not {}", name_of(plan.type)));
@@ -101,10 +104,10 @@ void check(const GemmOptions& plan) {
                              columns));
 }
 
-Problem problem_of(const Product& product, DataType type, bool is_example) {
-  const Operand a("a", product.a, type, is_example);
-  const Operand b("b", product.b, type, is_example);
-  const Operand d("d", product.d, type, is_example);
+Problem problem_of(const Product& product, DataType type, bool is_example, std::string_view call) {
+  const Operand a(call, "a", product.a, type, is_example);
+  const Operand b(call, "b", product.b, type, is_example);
+  const Operand d(call, "d", product.d, type, is_example);
   check_shapes(a, b, d);
   if (overlaps_itself(d.tensor, d.reach))
     refuse(call,
@@ -126,7 +129,7 @@ Problem problem_of(const Product& product, DataType type, bool is_example) {
                   .alpha = product.alpha,
                   .beta = product.beta};
   if (product.c) {
-    const Operand c("c", *product.c, type, is_example);
+    const Operand c(call, "c", *product.c, type, is_example);
     const Matrix addend = addend_of(c, d);
     const Matrix& result = problem.d;
     if (addend.data != result.data || addend.batch != result.batch || addend.row != result.row ||
@@ -135,7 +138,7 @@ Problem problem_of(const Product& product, DataType type, bool is_example) {
     if (product.beta != 0) problem.c = addend;
   }
   if (product.bias) {
-    const Operand bias("bias", *product.bias, type, is_example);
+    const Operand bias(call, "bias", *product.bias, type, is_example);
     if (bias.axes() != 1 || bias.extent(1) != d.extent(1))
       refuse(call, fmt::format("{}, but {}, so it must be [{}]", bias.describe(), d.describe(), d.extent(1)));
     keep_apart(bias);
@@ -145,6 +148,11 @@ Problem problem_of(const Product& product, DataType type, bool is_example) {
     std::swap(problem.a, problem.b);
     std::swap(problem.rows, problem.columns);
     for (Matrix* matrix : {&problem.c, &problem.bias, &problem.d}) *matrix = transposed(*matrix);
+  }
+  // Factors of no depth are not read, and need no kernel for their layout.
+  if (problem.depth == 0) {
+    problem.a = {nullptr, 0, 2, 1};
+    problem.b = transposed(problem.a);
   }
   return problem;
 }

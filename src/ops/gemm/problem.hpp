@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <string_view>
 
 #include "peerloom/device/detail/gemm_layout.hpp"
 #include "peerloom/gemm_options.hpp"
@@ -11,11 +12,15 @@ using detail::gemm::Matrix;
 using detail::gemm::Problem;
 
 /// Throws an `InvalidArgument` unless a plan can be made of these.
-void check(const GemmOptions& plan);
+void check(const GemmOptions& plan, std::string_view call = "Gemm");
 
 /// Throws an `InvalidArgument` that shows the shapes or types unless they fit. Where the result lies column
 /// by column, the problem is that of its transpose. An example needs no memory.
-Problem problem_of(const Product& product, DataType type, bool is_example = false);
+Problem problem_of(const Product& product, DataType type, bool is_example = false,
+                   std::string_view call = "Gemm");
+
+/// From its lowest element to its highest. Throws as `reach_of` does.
+ConstView memory_of(std::string_view call, const Tensor& tensor);
 
 inline bool is_empty(const Problem& problem) {
   return problem.batches == 0 || problem.rows == 0 || problem.columns == 0;

@@ -218,6 +218,7 @@ PEERLOOM_INLINE unsigned short float_to_half(float value) {
 PEERLOOM_INLINE float unfused_product(float a, float b) { return __fmul_rn(a, b); }
 PEERLOOM_INLINE double unfused_product(double a, double b) { return __dmul_rn(a, b); }
 
+PEERLOOM_INLINE float square_root(float x) { return sqrtf(x); }
 PEERLOOM_INLINE float exponential(float x) { return expf(x); }
 PEERLOOM_INLINE float error_function(float x) { return erff(x); }
 PEERLOOM_INLINE float hyperbolic_tangent(float x) { return tanhf(x); }

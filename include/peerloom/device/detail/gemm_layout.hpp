@@ -34,6 +34,15 @@ struct Problem {
   float beta;
 };
 
+/// `sums` holds the all-reduce's result, and then the norm.
+struct Norm {
+  char* sums;
+  char* residual;
+  const char* weight;
+  u32 width;
+  float epsilon;
+};
+
 /// Of the general kernel, unless it has a lone one.
 inline constexpr int general_threads = 256;
 

@@ -225,6 +225,7 @@ PEERLOOM_INLINE Real unfused_product(Real a, Real b) {
   return a * b;
 }
 
+PEERLOOM_INLINE float square_root(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_sqrt(x)); }
 PEERLOOM_INLINE float exponential(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_exp(x)); }
 PEERLOOM_INLINE float error_function(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_erf(x)); }
 PEERLOOM_INLINE float hyperbolic_tangent(float x) { PEERLOOM_ON_DEVICE(return __spirv_ocl_tanh(x)); }
