@@ -12,7 +12,7 @@ from .._torch_groups import group_of
 
 
 def _process_group(name: str) -> dist.ProcessGroup:
-    return dist.distributed_c10d._resolve_process_group(cast(Any, name))
+    return torch._C._distributed_c10d._resolve_process_group(cast(Any, name))
 
 
 def _group(name: str, tensor: Tensor) -> Group:

@@ -46,7 +46,8 @@ std::size_t tiles_of(const Variant& variant, const Problem& problem) {
          divide_up(problem.columns, variant.tile.columns);
 }
 
-/// In cycles, for 64 columns of the factors. A tile takes as long as its products or its loads, and its barriers.
+/// In cycles, for 64 columns of the factors. A tile takes as long as its products or its loads, and its
+/// barriers.
 double cost_of(const Variant& variant, const Problem& problem, const Chip& chip) {
   const double rows = variant.tile.rows;
   const double columns = variant.tile.columns;
