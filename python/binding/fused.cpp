@@ -1,6 +1,8 @@
 #include "peerloom/fused.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "base/activation.hpp"
 #include "group.hpp"
@@ -61,6 +63,10 @@ nb::object reduce_and_normalise(HeldGroup& self, nb::handle x, nb::handle residu
       std::cmp_not_equal(width, norm.weight.count))
     refuse(name,
            fmt::format("the input's rows have {} elements, but the weight has {}", width, norm.weight.count));
+  if (const std::span other = operands.borrow("the residual", residual, Access::read).shape();
+      !std::ranges::equal(shape, other))
+    refuse(name, fmt::format("the input is [{}], but the residual is [{}]", fmt::join(shape, ", "),
+                             fmt::join(other, ", ")));
   self.run(operands, [&](Group& group, std::optional<Stream> on) { all_reduce_rms_norm(group, norm, on); });
   return nb::borrow(result);
 }

@@ -16,6 +16,7 @@ namespace peerloom::ops {
 namespace {
 
 using group::Call;
+using Named = std::pair<const char*, std::optional<Tensor>>;
 
 /// With less, a product would have too few rows to be worth reading its other factor for.
 constexpr std::size_t least_workspace_bytes = 16 << 20;
@@ -78,13 +79,29 @@ void check_apart(std::string_view call, std::string_view written, const Tensor& 
 
 void check_reach(Engine& engine, const Product& product, const std::optional<Tensor>& gathered,
                  std::optional<Stream> stream) {
-  using Named = std::pair<const char*, std::optional<Tensor>>;
   for (const auto& [role, tensor] :
        {Named("factor a", product.a), Named("factor b", product.b), Named("result", product.d),
         Named("addend", product.c), Named("bias", product.bias), Named("gathered factor", gathered)}) {
     if (tensor && std::ranges::count(tensor->shape, 0) == 0)
       engine.executor().check_reach(role, tensor->data, stream);
   }
+}
+
+/// A meeting, which gives all ranks the same answer.
+bool has_threads_on_one_gpu(Engine& engine, const Call& call) {
+  group::Member& member = engine.member();
+  struct Place {
+    decltype(group::Seat::process) process;
+    int host;
+    int device;
+    bool operator==(const Place&) const = default;
+  };
+  const Place own{member.board().seat(member.rank()).process, member.hosts().at(member.rank()),
+                  engine.device().index()};
+  const std::vector<Place> places = member.gather(call, own);
+  return engine.device().accelerator() != nullptr && std::ranges::any_of(places, [&](const Place& place) {
+           return std::ranges::count(places, place) > 1;
+         });
 }
 
 }  // namespace
@@ -173,13 +190,13 @@ void Fused::run(const Call& call, std::int64_t parts, std::optional<Stream> stre
                        format_bytes(bytes), format_bytes(room)));
   }
   // A load waits for the kernels of ranks that are threads on the same GPU, so none launches before all have
-  // loaded.
+  // loaded. Such ranks are never warm, since each one's kernels also depend on what the others cannot see.
   if (!warm_.contains(call.words())) {
-    member.meet(call);
+    const bool crowded = has_threads_on_one_gpu(engine_, call);
     if (!workspace_) workspace_ = engine_.allocate(room);
     member.agree(call, group::attempt(member.rank(), [&] { steps(Pass(*this, call, parts, {})); }));
     if (warm_.size() == most_warm_calls) warm_.clear();
-    warm_.insert(call.words());
+    if (!crowded) warm_.insert(call.words());
   }
   complete(stream, [&](Stream chosen) {
     engine_.collectives().barrier(chosen, call);
@@ -204,9 +221,11 @@ void Fused::all_gather_matmul(const Product& product, const FusedOptions& option
   gemm::problem_of(blocks, plan.type, false, name);
   if (gathered) {
     check_shape(name, "gathered", *gathered, {product.d.shape[0], product.a.shape[1]});
+    gemm::check_result(name, "gathered", *gathered, plan.type);
+    for (const auto& [role, other] : {Named("a", product.a), Named("b", product.b), Named("d", product.d),
+                                      Named("c", product.c), Named("bias", product.bias)})
+      check_apart(name, "gathered", *gathered, role, other);
     gemm::problem_of(moving(in_blocks(*gathered, ranks), product.a), plan.type, false, name);
-    for (const auto& other : {std::optional(product.b), std::optional(product.d), product.c, product.bias})
-      check_apart(name, "gathered", *gathered, "another operand", other);
   }
   check_reach(engine_, product, gathered, options.stream);
 
@@ -267,10 +286,10 @@ void Fused::all_reduce_rms_norm(const RmsNorm& norm, std::optional<Stream> strea
   const Call call = call_for(Call::Kind::rms_norm, Collective::all_reduce, type, rows, norm.weight.count);
   execute::Executor& executor = engine_.executor();
   if (rows != 0) {
-    using Named = std::pair<const char*, const void*>;
+    using Array = std::pair<const char*, const void*>;
     for (const auto& [role, data] :
-         {Named("input", norm.input.data), Named("output", norm.output.data),
-          Named("residual", norm.residual.data), Named("weight", norm.weight.data)})
+         {Array("input", norm.input.data), Array("output", norm.output.data),
+          Array("residual", norm.residual.data), Array("weight", norm.weight.data)})
       executor.check_reach(role, data, stream);
   }
   execute::Station* const station = executor.station();

@@ -194,8 +194,11 @@ TEST_P(FusedErrors, InArgumentsLeaveTheGroupUsable) {
           all_gather_matmul(group, gathering, {}, zeros.at(3, {4, 4}));
         },
         {"gathered is [4, 4]", "[8, 4]"}));
-    EXPECT_TRUE(
-        refuses([&] { all_gather_matmul(group, gathering, {}, gathering.d); }, {"the memory of gathered"}));
+    EXPECT_TRUE(refuses([&] { all_gather_matmul(group, gathering, {}, gathering.d); },
+                        {"d lies within the memory of gathered"}));
+    Tensor halves = gathering.d;
+    halves.type = float16;
+    EXPECT_TRUE(refuses([&] { all_gather_matmul(group, gathering, {}, halves); }, {"gathered is float16"}));
     EXPECT_TRUE(refuses(
         [&] {
           all_reduce_rms_norm(group,

@@ -27,6 +27,7 @@ Variant variant_for(const GemmOptions& plan, const Chip& chip, std::int64_t m, s
 TEST(GemmVariant, TakesTheBestEngineThatTheChipAndTheOperandsAllow) {
   EXPECT_EQ(variant_for({bfloat16}, hopper, 1, 64, 64).engine, Engine::hopper);
   EXPECT_EQ(variant_for({bfloat16}, hopper, 64, 64, 63).engine, Engine::warps);
+  EXPECT_EQ(variant_for({bfloat16}, hopper, 63, 1, 64).engine, Engine::warps);
   EXPECT_EQ(variant_for({bfloat16}, hopper, 64, 64, 0).engine, Engine::warps);
   EXPECT_EQ(variant_for({float16}, {.capability = 100}, 64, 64, 64).engine, Engine::warps);
   EXPECT_EQ(variant_for({float16}, {.capability = 75}, 64, 64, 64).engine, Engine::plain);

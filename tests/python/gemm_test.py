@@ -62,5 +62,7 @@ def test_fused_calls_of_a_group():
         assert_array_equal(residual, [[1, 7]])
         with pytest.raises(pl.InvalidArgument, match="rows have 2 elements, but the weight has 1"):
             world.all_reduce_rms_norm(x, residual, b[0, :1])
+        with pytest.raises(pl.InvalidArgument, match=r"input is \[1, 2\], but the residual is \[2, 1\]"):
+            world.all_reduce_rms_norm(x, residual.reshape(2, 1), b[0])
 
     pl.spawn(rank, 2, threads=True)

@@ -34,6 +34,12 @@ struct Operand {
   std::int64_t extent(std::size_t axis) const { return tensor.shape[axes() - axis]; }
   std::string describe() const { return fmt::format("{} is {}", role, peerloom::describe(tensor.shape)); }
 
+  void check_writable() const {
+    if (overlaps_itself(tensor, reach))
+      refuse(call, fmt::format("the strides {} of {} give two of its elements one place",
+                               peerloom::describe(tensor.strides), role));
+  }
+
   /// An axis of one element gets the stride that suits bulk copies.
   Matrix matrix() const {
     const bool batched = axes() == 3 && extent(3) != 1;
@@ -90,6 +96,10 @@ ConstView memory_of(std::string_view call, const Tensor& tensor) {
   return {static_cast<const std::byte*>(tensor.data) - reach.below, reach.bytes, DataType::uint8};
 }
 
+void check_result(std::string_view call, std::string_view role, const Tensor& result, DataType type) {
+  Operand(call, role, result, type, false).check_writable();
+}
+
 void check(const GemmOptions& plan, std::string_view call) {
   using enum DataType;
   if (plan.type != float32 && plan.type != float16 && plan.type != bfloat16)
@@ -109,9 +119,7 @@ Problem problem_of(const Product& product, DataType type, bool is_example, std::
   const Operand b(call, "b", product.b, type, is_example);
   const Operand d(call, "d", product.d, type, is_example);
   check_shapes(a, b, d);
-  if (overlaps_itself(d.tensor, d.reach))
-    refuse(call,
-           fmt::format("the strides {} of d give two of its elements one place", describe(d.tensor.strides)));
+  d.check_writable();
   const auto keep_apart = [&](const Operand& other) {
     if (!is_example) check_apart(d, other);
   };

@@ -19,6 +19,9 @@ void check(const GemmOptions& plan, std::string_view call = "Gemm");
 Problem problem_of(const Product& product, DataType type, bool is_example = false,
                    std::string_view call = "Gemm");
 
+/// Throws an `InvalidArgument` that names `role` unless a product of `type` can be written there.
+void check_result(std::string_view call, std::string_view role, const Tensor& result, DataType type);
+
 /// From its lowest element to its highest. Throws as `reach_of` does.
 ConstView memory_of(std::string_view call, const Tensor& tensor);
 

@@ -13,7 +13,9 @@ StandIn::StandIn(backend::Device& device, const Matrix& original, Shape shape, D
   if (original.row == 0) shape_.rows = 1;
   if (original.column == 0) shape_.columns = 1;
   const bool deep = is_deep(original);
-  const auto pitch = static_cast<std::int64_t>(round_up(deep ? shape_.columns : shape_.rows, 8));
+  const std::int64_t length = deep ? shape_.columns : shape_.rows;
+  const bool repeats = (deep ? original.column : original.row) == 0;
+  const auto pitch = repeats ? 1 : static_cast<std::int64_t>(round_up(length, 8));
   const std::int64_t elements = pitch * (deep ? shape_.rows : shape_.columns);
   packed_.resize(shape_.batches * elements * size_of(type));
   memory_ = device.allocate_for_threads(packed_.size());

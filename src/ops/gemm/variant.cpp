@@ -32,8 +32,9 @@ bool suits_bulk_copies(const Matrix& matrix, std::int64_t rows, std::int64_t col
 Engine engine_for(const Problem& problem, const GemmOptions& plan, const Chip& chip) {
   if (chip.lone_thread) return Engine::lone_thread;
   if (chip.capability < 80 || (plan.type == DataType::float32 && !plan.tf32)) return Engine::plain;
+  // A bulk store writes whole groups of 16 bytes, even past the end of a row.
   const bool bulk = chip.capability == 90 && size_of(plan.type) == 2 && problem.depth != 0 &&
-                    suits_bulk_copies(problem.a, problem.rows, problem.depth) &&
+                    problem.columns % 8 == 0 && suits_bulk_copies(problem.a, problem.rows, problem.depth) &&
                     suits_bulk_copies(problem.b, problem.columns, problem.depth) &&
                     suits_bulk_copies(problem.d, problem.rows, problem.columns);
   return bulk ? Engine::hopper : Engine::warps;
