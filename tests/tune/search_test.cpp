@@ -188,7 +188,7 @@ TEST(Space, OfAGpuHasEveryDimensionAndOnlySoundPlans) {
   });
 }
 
-TEST(Space, NeedsNoNewKernelForAnotherGeometry) {
+TEST(Space, NeedsOneMoreKernelForAllGeometries) {
   on_each_rank({}, [](ops::Engine& engine) {
     Space space(engine, {}, 16, {}, {});
     ops::TunedPlans& plans = engine.collectives().tuned_plans();
@@ -197,7 +197,11 @@ TEST(Space, NeedsNoNewKernelForAnotherGeometry) {
                                   DataType::float32, Reduce::sum);
     };
     const Recipe staged{.algorithm = "two_shot_staged"};
-    for (const Dimension dimension : {Dimension::replicas, Dimension::piece, Dimension::threads}) {
+    // Smaller blocks share a kernel whose threads have more registers.
+    const std::vector<Recipe> smaller = space.neighbours(staged, Dimension::threads, size);
+    ASSERT_EQ(smaller.size(), 2U);
+    EXPECT_EQ(source_of(smaller[0]), source_of(smaller[1]));
+    for (const Dimension dimension : {Dimension::replicas, Dimension::piece}) {
       const std::vector<Recipe> neighbours = space.neighbours(staged, dimension, size);
       EXPECT_FALSE(neighbours.empty());
       for (const Recipe& recipe : neighbours)
