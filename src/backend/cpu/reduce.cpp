@@ -7,13 +7,9 @@
 
 #include "backend/cpu/reduce_mode.hpp"
 #include "backend/cpu/reduce_routines.hpp"
+#include "backend/cpu/targets.hpp"
 #include "base/names.hpp"
 #include "peerloom/error.hpp"
-
-// Other targets would cost compile time and add no instruction that these loops use.
-#ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
-#endif
 
 // Highway includes this file again for each target.
 #undef HWY_TARGET_INCLUDE

@@ -6,11 +6,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "backend/cpu/targets.hpp"
 #include "base/arithmetic.hpp"
-
-#ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
-#endif
 
 // Highway includes this file again for each target.
 #undef HWY_TARGET_INCLUDE

@@ -1,0 +1,7 @@
+// Highway's targets for the CPU backend. Include it before any of Highway's headers.
+#pragma once
+
+// Others would cost compile time and add no instruction that the backend's loops use.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#endif
