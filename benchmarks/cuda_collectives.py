@@ -74,7 +74,9 @@ def peer_runs(
         yield "PyTorch", [], [case for case in ALL_REDUCES if case.buffers == "symmetric"], SIZES
 
 
-def time_peers(arguments: argparse.Namespace, ranks: int, server: dict[str, str], results: Results) -> None:
+def peer_launch(
+    peerloom: Path, name: str, ranks: int, server: dict[str, str], words: Sequence[str]
+) -> Contender:
     environment = server | {
         "NCCL_MULTI_RANK_GPU_ENABLE": "1",
         "NCCL_NVLS_ENABLE": "0",
@@ -83,10 +85,13 @@ def time_peers(arguments: argparse.Namespace, ranks: int, server: dict[str, str]
         **dict.fromkeys(("NCCL_SOCKET_IFNAME", "MSCCLPP_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME"), "lo"),
     }
     rank = [sys.executable, str(Path(__file__).with_name("cuda_peer.py"))]
+    return Contender(name, [program(peerloom), "run", "-n", str(ranks), "--", *rank, *words], environment)
+
+
+def time_peers(arguments: argparse.Namespace, ranks: int, server: dict[str, str], results: Results) -> None:
     for name, options, cases, sizes in peer_runs(arguments, ranks):
         words = [f"{case.collective}:{case.type}:{case.buffers}:{size}" for case in cases for size in sizes]
-        launcher = [program(arguments.peerloom), "run", "-n", str(ranks), "--"]
-        peer = Contender(name, [*launcher, *rank, *options, *words], environment)
+        peer = peer_launch(arguments.peerloom, name, ranks, server, [*options, *words])
         take_turns([peer], arguments.launches)
         times = iter(peer.times_us())
         for case in cases:

@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
-"""One rank of a peer's run for cuda_collectives.py: a library with NCCL's ABI, or PyTorch's symmetric memory.
+"""One rank of a peer's run on a GPU: a library with NCCL's ABI, or PyTorch's symmetric memory.
 
 Each case is COLLECTIVE:TYPE:BUFFERS:BYTES. Rank 0 prints a row for each, as `peerloom bench --json` does.
+With :MxNxK after it, the collective feeds or follows that product by cuBLAS. Its time is then the lesser of
+the two in turn and the sum of each alone, since a waiting rank takes multiprocessors from the others.
 """
 
 import argparse
@@ -27,11 +29,13 @@ class Case:
     type: str
     buffers: str
     bytes: int
+    shape: list[int]
 
     @classmethod
     def parse(cls, text: str) -> "Case":
-        collective, type_name, buffers, size = text.split(":")
-        return cls(collective, type_name, buffers, int(size))
+        collective, type_name, buffers, size, *shape = text.split(":")
+        sides = [int(side) for words in shape for side in words.split("x")]
+        return cls(collective, type_name, buffers, int(size), sides)
 
     def views(self, memory: tuple[torch.Tensor, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """The input and the output, of which the longer has the case's size."""
@@ -140,13 +144,9 @@ def captured(call: Call, calls: int) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) -> tuple[float, int]:
-    """The slowest rank's time for a call in the median replay of a graph, and the wrong elements."""
-    wrong = count_wrong(case, given, taken, call, 0)
-    calls = max(8, min(100, (2 << 30) // case.bytes))
-    # PyTorch's two-shot sums into its input, so only a graph of one call has a known result.
-    single, graph = captured(call, 1), captured(call, calls)
-    wrong += count_wrong(case, given, taken, single.replay, 5)
+def time_us(call: Call, calls: int) -> float:
+    """The slowest rank's time for a call in the median replay of a graph."""
+    graph = captured(call, calls)
     # The first replay only lines the ranks up.
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(6)]
     dist.barrier()
@@ -154,9 +154,38 @@ def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) ->
         graph.replay()
         mark.record()
     torch.cuda.synchronize()
-    figures = torch.tensor([*(a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)), wrong])
-    dist.all_reduce(figures, dist.ReduceOp.MAX)
-    return statistics.median(figures[:-1].tolist()) * 1e3 / calls, int(figures[-1])
+    times = torch.tensor([a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)])
+    dist.all_reduce(times, dist.ReduceOp.MAX)
+    return statistics.median(times.tolist()) * 1e3 / calls
+
+
+def time_with_product(
+    case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call, alone_us: float
+) -> float:
+    m, n, k = case.shape
+    gathers = case.collective == "all_gather"
+    given.uniform_(-1, 1)
+    a = (taken.view(m, k) if gathers else given.new_empty(m, k)).uniform_(-1, 1)
+    weights = given.new_empty(n, k).uniform_(-(k**-0.5), k**-0.5)
+    d = given.new_empty(m, n) if gathers else given.view(m, n)
+
+    def multiply() -> None:
+        torch.mm(a, weights.T, out=d)
+
+    multiply()
+    calls = max(2, min(100, int(20_000 / time_us(multiply, 2))))
+    first, second = (call, multiply) if gathers else (multiply, call)
+    return min(time_us(multiply, calls) + alone_us, time_us(lambda: (first(), second()), calls))
+
+
+def measure(case: Case, given: torch.Tensor, taken: torch.Tensor, call: Call) -> tuple[float, int]:
+    """Its time, and the most wrong elements on any rank."""
+    wrong = count_wrong(case, given, taken, call, 0)
+    # PyTorch's two-shot sums into its input, so only a graph of one call has a known result.
+    most_wrong = torch.tensor(wrong + count_wrong(case, given, taken, captured(call, 1).replay, 5))
+    dist.all_reduce(most_wrong, dist.ReduceOp.MAX)
+    alone = time_us(call, max(8, min(100, (2 << 30) // case.bytes)))
+    return time_with_product(case, given, taken, call, alone) if case.shape else alone, int(most_wrong)
 
 
 def main() -> None:

@@ -77,25 +77,30 @@ def on_sycl(peerloom: str, launches: int) -> Iterator[Target]:
     yield Target("float32, 1024^3, lead over the naive kernel", f"{lead:.1f}x", ">= 5x", lead >= 5)
 
 
+def time_replays(call: Callable[[], object]) -> float:
+    """A call of PyTorch's, timed as `peerloom bench gemm` times."""
+    import torch
+
+    def finish(_: object) -> None:
+        torch.cuda.synchronize()
+
+    calls = max(2, min(200, int(20_000 / median_us(lambda: finish(call()), 1))))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(calls):
+            call()
+    replay: Callable[[], object] = graph.replay
+    return median_us(lambda: finish(replay()), 7) / calls
+
+
 def time_cublas(m: int, n: int, k: int) -> float:
-    """On data like that of `peerloom bench gemm`, and timed as it times."""
+    """On data like that of `peerloom bench gemm`."""
     import torch
 
     a = torch.empty(m, k, dtype=torch.bfloat16, device="cuda").uniform_(-1, 1)
     weights = torch.empty(n, k, dtype=torch.bfloat16, device="cuda").uniform_(-(k**-0.5), k**-0.5)
     d = a @ weights.T
-
-    def finish(_: object) -> None:
-        torch.cuda.synchronize()
-
-    once = median_us(lambda: finish(torch.mm(a, weights.T, out=d)), 1)
-    calls = max(2, min(200, int(20_000 / once)))
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(calls):
-            torch.mm(a, weights.T, out=d)
-    replay: Callable[[], object] = graph.replay
-    return median_us(lambda: finish(replay()), 7) / calls
+    return time_replays(lambda: torch.mm(a, weights.T, out=d))
 
 
 def on_cuda(peerloom: str, launches: int) -> Iterator[Target]:

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <CLI/CLI.hpp>
 
 #include <cstdio>
 #include <memory>
@@ -21,11 +20,6 @@
 
 namespace peerloom::cli {
 namespace {
-
-void print_now(const std::string& text) {
-  std::fputs(text.c_str(), stdout);
-  std::fflush(stdout);
-}
 
 /// One rank's part in the run. Rank 0 prints, and its exit code speaks for all.
 int run_rank(Group& group, const BenchOptions& options) {
@@ -54,60 +48,47 @@ int run_rank(Group& group, const BenchOptions& options) {
   return faults.empty() ? exit_success : exit_failure;
 }
 
-int run_bench(const BenchOptions& options) {
+int run_bench(const Command& command, const BenchOptions& options) {
   // Finds once, before any rank starts, what each would.
   if (options.ranks) {
     if (options.report) check_writable(*options.report);
-    if (const std::string file = resolve({.backend = options.backend}).tuning; !file.empty())
-      ops::TuningFile::parse(ops::TuningFile::read(file), file);
+    ops::TuningFile::open(resolve({.backend = options.backend}).tuning);
   }
-  return run_on_ranks(
-      options, {.backend = options.backend}, [&](Group& group) { return run_rank(group, options); },
-      [&] { return options.rank_arguments(); });
+  return run_on_ranks(command, options, {.backend = options.backend},
+                      [&](Group& group) { return run_rank(group, options); });
 }
 
 }  // namespace
 
 void add_bench(CLI::App& app, int& exit_code) {
-  CLI::App* bench =
-      app.add_subcommand("bench", "Time a collective over a range of sizes, and check its results");
+  const Command command(app, "bench", "Time a collective over a range of sizes, and check its results");
   const auto typed = std::make_shared<BenchArguments>();
-  // Values stay text here, so that `interpret` can say of a bad one what would be right.
-  const auto add = [&](const char* names, const char* kind, std::optional<std::string>& value,
-                       const char* help) {
-    CLI::Option* option = bench->add_option_function<std::string>(
-        names, [&value](const std::string& text) { value = text; }, help);
-    option->type_name(kind);
-    if (option->nonpositional()) option->take_last();
-  };
-  add("COLLECTIVE", "NAME", typed->collective,
-      "all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather or scatter");
-  add("-n", "N", typed->ranks, "Start N ranks; without it, join the job of a launcher");
-  add("--root", "RANK", typed->root, "Of a broadcast, reduce, gather or scatter [0]");
-  add("--backend", "NAME", typed->backend, "cpu, cuda or sycl [PEERLOOM_BACKEND, or cpu]");
-  add("--ranks", "KIND", typed->ranks_as, "processes or threads [threads on CUDA, otherwise processes]");
-  add("-b,--min-bytes", "SIZE", typed->min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
-  add("-e,--max-bytes", "SIZE", typed->max_bytes, "The largest size [16M]");
-  add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");
-  add("-d,--type", "NAME", typed->type,
-      "float64, float32, float16, bfloat16, e4m3, e5m2, [u]int8, [u]int32 or [u]int64 [float32]");
-  add("-o,--op", "NAME", typed->op, "sum, product, min, max, average or premul_sum [sum]");
-  add("--buffers", "KIND", typed->buffers, "plain or symmetric [plain]");
-  bench->add_flag("--in-place", typed->in_place, "Input and output share their memory");
-  bench->add_flag("--out-of-place", typed->out_of_place,
-                  "They do not [unless a plan is only for calls in place]");
-  add("--algorithm", "NAME", typed->algorithm, "One that 'peerloom info' lists [chosen by size and buffers]");
-  add("--plan", "FILE", typed->plan,
-      "A plan of Peerloom or of MSCCL++, which gives the collective, -n and --root");
-  add("--report", "FILE", typed->report,
-      "Time the other algorithms too, and write a page of HTML with all curves");
-  bench->add_flag("--json", typed->json, "Print JSON instead of a table");
-  bench->footer("Example: peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric");
-  add_bench_halo(*bench, exit_code);
-  add_bench_gemm(*bench, exit_code);
-  bench->callback([bench, typed, &exit_code] {
-    if (bench->get_subcommands().empty()) exit_code = run_bench(interpret(*typed));
-  });
+  command.add("COLLECTIVE", "NAME", typed->collective,
+              "all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather or scatter");
+  add_rank_options(command, *typed);
+  command.add("--root", "RANK", typed->root, "Of a broadcast, reduce, gather or scatter [0]");
+  command.add("-b,--min-bytes", "SIZE", typed->min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
+  command.add("-e,--max-bytes", "SIZE", typed->max_bytes, "The largest size [16M]");
+  command.add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");
+  command.add("-d,--type", "NAME", typed->type,
+              "float64, float32, float16, bfloat16, e4m3, e5m2, [u]int8, [u]int32 or [u]int64 [float32]");
+  command.add("-o,--op", "NAME", typed->op, "sum, product, min, max, average or premul_sum [sum]");
+  command.add("--buffers", "KIND", typed->buffers, "plain or symmetric [plain]");
+  command.add_flag("--in-place", typed->in_place, "Input and output share their memory");
+  command.add_flag("--out-of-place", typed->out_of_place,
+                   "They do not [unless a plan is only for calls in place]");
+  command.add("--algorithm", "NAME", typed->algorithm,
+              "One that 'peerloom info' lists [chosen by size and buffers]");
+  command.add("--plan", "FILE", typed->plan,
+              "A plan of Peerloom or of MSCCL++, which gives the collective, -n and --root");
+  command.add("--report", "FILE", typed->report,
+              "Time the other algorithms too, and write a page of HTML with all curves");
+  command.add_flag("--json", typed->json, "Print JSON instead of a table");
+  add_bench_halo(command.app(), exit_code);
+  add_bench_gemm(command.app(), exit_code);
+  add_bench_fused(command.app(), exit_code);
+  command.finish("peerloom bench all_reduce -n 4 -b 1k -e 64M -f 4 -d bf16 --buffers symmetric",
+                 [command, typed, &exit_code] { exit_code = run_bench(command, interpret(*typed)); });
 }
 
 }  // namespace peerloom::cli

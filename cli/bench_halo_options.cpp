@@ -21,7 +21,7 @@ std::vector<Dimensions> sweep(const HaloArguments& arguments, const BenchOptions
   std::vector<Dimensions> shapes;
   for (const std::size_t bytes : run.sizes()) {
     const std::size_t wanted =
-        arguments.run_bytes ? std::min(parse_bytes("--run", *arguments.run_bytes), bytes) : bytes;
+        arguments.run_bytes ? std::min(parse_size("--run", *arguments.run_bytes), bytes) : bytes;
     const std::size_t elements = std::max<std::size_t>(wanted / row_unit, 1);
     shapes.push_back({static_cast<std::int64_t>(bytes / (elements * row_unit)), 6 * width,
                       static_cast<std::int64_t>(elements)});

@@ -6,7 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "command.hpp"
 #include "tune/workload.hpp"
+#include "values.hpp"
 
 namespace peerloom::cli {
 
@@ -30,26 +32,16 @@ struct BenchOptions {
   std::size_t max_bytes = std::size_t{16} << 20;
   std::size_t factor = 16;
   bool json = false;
-  /// Where the workload's plan came from.
-  std::string plan_file{};
   std::optional<std::string> report{};
 
   /// The sizes to measure, from the smallest up. There is at least one.
   std::vector<std::size_t> sizes() const;
-  /// The arguments that make a launched rank do its part in this run.
-  std::vector<std::string> rank_arguments() const;
 };
 
-/// A value of -b or the like.
-std::size_t parse_bytes(std::string_view option, std::string_view text);
-/// Whole numbers from `least` up, with 'x' or ',' between them.
-std::vector<std::int64_t> parse_numbers(std::string_view option, std::string_view text, int least,
-                                        std::size_t most_numbers);
+/// Those that say where the ranks run.
+void add_rank_options(const Command& command, BenchArguments& typed);
 /// Takes only what says where the ranks run, and the sizes.
 void interpret_run(const BenchArguments& arguments, BenchOptions& options);
-
-/// A value of -d.
-DataType parse_type(const std::string& name);
 
 /// Throws an `InvalidArgument` that says what would be right, or an `Error` with the findings of an unsound
 /// plan.

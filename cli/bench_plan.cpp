@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -67,16 +66,6 @@ void take_plan(const std::string& file, const BenchArguments& arguments, tune::W
   if (!arguments.out_of_place && !plan::runs_out_of_place(plan))
     workload.in_place |= has_call_in_place(workload, plan.ranks());
   if (plan.custom) check_custom_call(workload, plan.ranks());
-}
-
-std::string path_for_ranks(const std::string& file) {
-  std::error_code error;
-  const std::filesystem::path path = std::filesystem::canonical(file, error);
-  if (!error && std::filesystem::is_regular_file(path, error)) return path;
-  throw InvalidArgument(
-      fmt::format("each rank's process reads the plan, but {} can be read only once; save it to a file, or "
-                  "use --ranks threads",
-                  quote(file)));
 }
 
 }  // namespace peerloom::cli

@@ -11,7 +11,4 @@ namespace peerloom::cli {
 /// be read or the arguments ask for what the plan cannot do.
 void take_plan(const std::string& file, const BenchArguments& arguments, tune::Workload& workload);
 
-/// A path by which launched ranks can read the plan again. Throws an `InvalidArgument` if there is none.
-std::string path_for_ranks(const std::string& file);
-
 }  // namespace peerloom::cli

@@ -206,13 +206,6 @@ class Supervisor {
 
 }  // namespace
 
-int launch(int ranks, const std::vector<std::string>& command) {
-  if (ranks < 1 || ranks > max_launched_ranks) {
-    throw InvalidArgument(fmt::format("a job has 1 to {} ranks, not {}", max_launched_ranks, ranks));
-  }
-  return launch(job_on_this_host(ranks), command);
-}
-
 int launch(const Share& share, const std::vector<std::string>& command) {
   if (command.empty()) throw InvalidArgument("there is no command for the ranks to run");
 

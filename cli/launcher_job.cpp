@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/collective.hpp"
 #include "base/settings.hpp"
 #include "group/hosts/star.hpp"
 #include "launcher.hpp"
@@ -71,9 +72,9 @@ Share job_across_hosts(int ranks, const Hosts& hosts) {
     if (host == hosts.own) first_rank = total;
     total += offers[static_cast<std::size_t>(host)].ranks;
   }
-  if (total > max_launched_ranks) {
+  if (total > max_ranks) {
     throw InvalidArgument(
-        fmt::format("a job has 1 to {} ranks, but its hosts have {} together", max_launched_ranks, total));
+        fmt::format("a job has 1 to {} ranks, but its hosts have {} together", max_ranks, total));
   }
   Share share{first_rank, ranks, job_variables(total, ranks, hosts.master.host, offers.front())};
   // The launchers are done with the port, so the ranks can meet there.

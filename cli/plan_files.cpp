@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
 
-#include <charconv>
 #include <cstdio>
 #include <memory>
 #include <string>
@@ -13,7 +12,6 @@
 #include "algorithms/catalog.hpp"
 #include "base/names.hpp"
 #include "base/text.hpp"
-#include "bench_options.hpp"
 #include "commands.hpp"
 #include "execute/device/emit.hpp"
 #include "peerloom/error.hpp"
@@ -22,6 +20,7 @@
 #include "plan/limits.hpp"
 #include "plan/show/svg.hpp"
 #include "plan/show/text.hpp"
+#include "values.hpp"
 
 namespace peerloom::cli {
 namespace {
@@ -42,15 +41,6 @@ struct ShowArguments {
   std::string type = "float32";
   std::string op = "sum";
 };
-
-int parse_number(std::string_view option, const std::string& text, int least, int most) {
-  int number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc() && stop == end && number >= least && number <= most) return number;
-  throw InvalidArgument(
-      fmt::format("{} takes a number from {} to {}, not {}", option, least, most, quote(text)));
-}
 
 std::string full_name(const algorithms::Algorithm& algorithm) {
   return fmt::format("{}/{}", name_of(algorithm.collective), algorithm.name);
@@ -79,16 +69,17 @@ const algorithms::Algorithm& find_algorithm(const std::string& text) {
 }
 
 void write_plan(const PlanArguments& arguments) {
-  const int ranks = parse_number("-n", arguments.ranks, 1, plan::limits::ranks);
+  const int ranks = parse_number("-n", "number", arguments.ranks, 1, plan::limits::ranks);
   const int per_host =
       arguments.ranks_per_host.empty()
           ? ranks
-          : parse_number("--ranks-per-host", arguments.ranks_per_host, 1, plan::limits::ranks);
+          : parse_number("--ranks-per-host", "number", arguments.ranks_per_host, 1, plan::limits::ranks);
   const algorithms::Algorithm& algorithm = find_algorithm(arguments.algorithm);
   if (!arguments.root.empty() && !is_rooted(algorithm.collective)) {
     throw InvalidArgument(fmt::format("{} has no root; leave out --root", name_of(algorithm.collective)));
   }
-  const int root = arguments.root.empty() ? 0 : parse_number("--root", arguments.root, 0, ranks - 1);
+  const int root =
+      arguments.root.empty() ? 0 : parse_number("--root", "number", arguments.root, 0, ranks - 1);
   plan::save_plan(algorithm.build_on_hosts(ranks, std::min(per_host, ranks), root), arguments.output);
 }
 
@@ -105,8 +96,8 @@ std::string kernel_of(const plan::Plan& plan, const ShowArguments& arguments) {
     throw InvalidArgument(
         fmt::format("a kernel serves up to {} ranks, but the plan has {}", max_ranks, plan.ranks()));
   }
-  return execute::emit_kernel(plan, parse_number("--rank", arguments.rank, 0, plan.ranks() - 1),
-                              parse_type(arguments.type), parse<Reduce>("--op", arguments.op));
+  return execute::emit_kernel(plan, parse_number("--rank", "number", arguments.rank, 0, plan.ranks() - 1),
+                              parse_type(arguments.type), parse_op("--op", arguments.op));
 }
 
 int show_file(const ShowArguments& arguments) {

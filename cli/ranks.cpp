@@ -1,17 +1,15 @@
 #include "ranks.hpp"
 
-#include <fmt/core.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <filesystem>
-#include <system_error>
 
 #include "backend/device.hpp"
 #include "commands.hpp"
 #include "launcher.hpp"
+#include "launcher_job.hpp"
 
 namespace peerloom::cli {
 namespace {
@@ -35,8 +33,8 @@ void require_from_child(Backend backend) {
 
 }  // namespace
 
-int run_on_ranks(const BenchOptions& where, const Options& options, const std::function<int(Group&)>& body,
-                 const std::function<std::vector<std::string>()>& arguments) {
+int run_on_ranks(const Command& command, const BenchOptions& where, const Options& options,
+                 const std::function<int(Group&)>& body) {
   if (!where.ranks) {
     Group world = Group::from_environment(options);
     const int exit_code = body(world);
@@ -52,23 +50,14 @@ int run_on_ranks(const BenchOptions& where, const Options& options, const std::f
     return exit_code;
   }
   require_from_child(where.backend);
-  std::vector<std::string> command = arguments();
-  command.insert(command.begin(), std::filesystem::read_symlink("/proc/self/exe"));
-  return launch(*where.ranks, command);
+  std::vector<std::string> words = command.rank_arguments();
+  words.insert(words.begin(), std::filesystem::read_symlink("/proc/self/exe"));
+  return launch(job_on_this_host(*where.ranks), words);
 }
 
-void check_writable(const std::string& path) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  // A regular file is replaced, which is up to its folder.
-  const fs::path decides = fs::exists(status) && !fs::is_regular_file(status)
-                               ? fs::path(path)
-                               : fs::absolute(path, error).parent_path();
-  if (!fs::is_directory(status) && ::access(decides.c_str(), W_OK) == 0) return;
-  throw InvalidArgument(
-      fmt::format("cannot write {}: {}", path,
-                  std::generic_category().message(fs::is_directory(status) ? EISDIR : errno)));
+void print_now(const std::string& text, std::FILE* to) {
+  std::fputs(text.c_str(), to);
+  std::fflush(to);
 }
 
 }  // namespace peerloom::cli

@@ -1,17 +1,18 @@
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
-#include <charconv>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/collective.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "launcher.hpp"
 #include "launcher_job.hpp"
 #include "peerloom/error.hpp"
+#include "values.hpp"
 
 namespace peerloom::cli {
 namespace {
@@ -26,16 +27,6 @@ struct Arguments {
   std::string program;
 };
 
-int parse_number(std::string_view what, const std::string& text, int least, int most) {
-  int number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc() || stop != end || number < least || number > most) {
-    throw InvalidArgument(fmt::format("{} from {} to {}, not {}", what, least, most, quote(text)));
-  }
-  return number;
-}
-
 std::optional<Hosts> parse_hosts(const CLI::App& run, const Arguments& arguments) {
   if (run.count("--hosts") + run.count("--host-rank") + run.count("--master") == 0) return std::nullopt;
   for (const char* option : {"--hosts", "--host-rank", "--master"}) {
@@ -44,8 +35,8 @@ std::optional<Hosts> parse_hosts(const CLI::App& run, const Arguments& arguments
         "{} is missing; use: peerloom run --hosts H --host-rank I --master ADDRESS:PORT -n N -- COMMAND...",
         option));
   }
-  const int count = parse_number("--hosts takes a number of hosts", arguments.hosts, 1, max_launched_ranks);
-  return Hosts{count, parse_number("--host-rank takes a number", arguments.host_rank, 0, count - 1),
+  const int count = parse_number("--hosts", "number of hosts", arguments.hosts, 1, max_ranks);
+  return Hosts{count, parse_number("--host-rank", "number", arguments.host_rank, 0, count - 1),
                group::HostAndPort::parse("--master", arguments.master)};
 }
 
@@ -57,7 +48,7 @@ int run_ranks(const CLI::App& run, const Arguments& arguments) {
     throw InvalidArgument(fmt::format("run does not take {}; use: {}", quote(command[0]), usage));
   }
   if (run.count("-n") == 0) throw InvalidArgument(fmt::format("-n is missing; use: {}", usage));
-  const int ranks = parse_number("-n takes a number of ranks", arguments.ranks, 1, max_launched_ranks);
+  const int ranks = parse_number("-n", "number of ranks", arguments.ranks, 1, max_ranks);
   const std::optional<Hosts> hosts = parse_hosts(run, arguments);
   if (run.count("COMMAND") == 0) throw InvalidArgument(fmt::format("the command is missing; use: {}", usage));
   command.insert(command.begin(), arguments.program);
@@ -71,7 +62,7 @@ void add_run(CLI::App& app, int& exit_code) {
   CLI::App* run = app.add_subcommand("run", "Start the ranks of a job on this host");
   const auto arguments = std::make_shared<Arguments>();
   run->add_option("-n,--ranks", arguments->ranks,
-                  fmt::format("How many ranks on this host, 1 to {}", max_launched_ranks))
+                  fmt::format("How many ranks on this host, 1 to {}", max_ranks))
       ->type_name("N");
   run->add_option("--hosts", arguments->hosts, "How many hosts the job spans; each needs PEERLOOM_SECRET")
       ->type_name("H");

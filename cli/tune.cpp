@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <CLI/CLI.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -58,7 +57,7 @@ double parse_seconds(const std::string& typed) {
   double seconds = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
   if (error == std::errc() && end == text.data() + text.size() && seconds > 0) return seconds;
-  throw InvalidArgument(fmt::format("--seconds takes a positive number, not {}", quote(typed)));
+  throw InvalidArgument(fmt::format("--time-limit takes a positive number, not {}", quote(typed)));
 }
 
 bool same_file(const std::string& one, const std::string& other) {
@@ -85,31 +84,6 @@ tune::Job interpret_job(const TuneArguments& typed, const BenchOptions& shared) 
   return job;
 }
 
-std::vector<std::string> rank_arguments(const TuneArguments& typed, const BenchOptions& shared) {
-  std::vector<std::string> words{"tune", fmt::format("--backend={}", name_of(shared.backend))};
-  words.insert(words.end(), typed.collectives.begin(), typed.collectives.end());
-  const auto add = [&](std::string_view option, const std::optional<std::string>& value) {
-    if (value) words.push_back(fmt::format("{}={}", option, *value));
-  };
-  add("--min-bytes", typed.shared.min_bytes);
-  add("--max-bytes", typed.shared.max_bytes);
-  add("--factor", typed.shared.factor);
-  add("--buffers", typed.shared.buffers);
-  add("--report", typed.shared.report);
-  add("--output", typed.output);
-  add("--seconds", typed.seconds);
-  for (const std::string& type : typed.types) add("--type", type);
-  for (const std::string& file : typed.plans) add("--plan", path_for_ranks(file));
-  if (typed.shared.in_place) words.emplace_back("--in-place");
-  if (typed.shared.json) words.emplace_back("--json");
-  return words;
-}
-
-void print_now(std::FILE* to, const std::string& text) {
-  std::fputs(text.c_str(), to);
-  std::fflush(to);
-}
-
 std::string describe_ending(const tune::Outcome& outcome, const std::string& file) {
   std::size_t sizes = 0;
   std::ptrdiff_t replaced = 0;
@@ -119,7 +93,7 @@ std::string describe_ending(const tune::Outcome& outcome, const std::string& fil
   }
   const char* const how = outcome.ending == tune::Ending::complete  ? "finished in"
                           : outcome.ending == tune::Ending::stopped ? "interrupted after"
-                                                                    : "out of time (see --seconds) after";
+                                                                    : "out of time (see --time-limit) after";
   return fmt::format("{} {:.1f} s; {} of {} sizes beat the default; saved to {}", how, outcome.seconds,
                      replaced, sizes, file);
 }
@@ -130,10 +104,10 @@ int run_rank(Group& group, const tune::Job& job, const BenchOptions& shared) {
   std::FILE* const table = shared.json ? stderr : stdout;
   tune::Observer observer{.proceed = [](double) { return stop_signal == 0; }};
   if (group.rank() == 0) {
-    observer.on_drop = [](const std::string& line) { print_now(stderr, "peerloom: " + line + "\n"); };
+    observer.on_drop = [](const std::string& line) { print_now("peerloom: " + line + "\n", stderr); };
     observer.on_contest = [&](const tune::Series& series, double done) {
-      if (series.contests.size() == 1) print_now(table, tune::format_contest_heading(series.conditions));
-      print_now(table, tune::format_contest(series.contests.back(), done));
+      if (series.contests.size() == 1) print_now(tune::format_contest_heading(series.conditions), table);
+      print_now(tune::format_contest(series.contests.back(), done), table);
     };
   }
   Internals::engine(group).member().agree({.kind = group::Call::Kind::meet},
@@ -148,15 +122,15 @@ int run_rank(Group& group, const tune::Job& job, const BenchOptions& shared) {
     if (shared.report)
       plan::write_file(*shared.report,
                        tune::format_page({"peerloom tune", "Default", "Tuned"}, outcome.series, notes));
-    print_now(table, "# " + notes.front() + "\n");
-    if (shared.json) print_now(stdout, format_json(outcome));
+    print_now("# " + notes.front() + "\n", table);
+    if (shared.json) print_now(format_json(outcome));
   }
   // A launcher may end all ranks once one has gone.
   Internals::engine(group).meet();
   return outcome.ending == tune::Ending::stopped ? exit_failure : exit_success;
 }
 
-int run_tune(TuneArguments typed) {
+int run_tune(const Command& command, TuneArguments typed) {
   typed.shared.collective = "all_reduce";
   if (!typed.shared.factor) typed.shared.factor = "4";
   const BenchOptions shared = interpret(typed.shared);
@@ -171,10 +145,8 @@ int run_tune(TuneArguments typed) {
     ops::TuningFile::merge_into(job.file, {});
   }
   if (!shared.ranks || shared.threads) stop_on_signals();
-  const int exit_code = run_on_ranks(
-      shared, {.backend = shared.backend, .tuning = ""},
-      [&](Group& group) { return run_rank(group, job, shared); },
-      [&] { return rank_arguments(typed, shared); });
+  const int exit_code = run_on_ranks(command, shared, {.backend = shared.backend, .tuning = ""},
+                                     [&](Group& group) { return run_rank(group, job, shared); });
   // A shell stops its script only if the command dies of the interrupt.
   if (stop_signal != 0) {
     std::signal(stop_signal, SIG_DFL);
@@ -186,41 +158,28 @@ int run_tune(TuneArguments typed) {
 }  // namespace
 
 void add_tune(CLI::App& app, int& exit_code) {
-  CLI::App* tune = app.add_subcommand("tune", "Find the fastest plan for each size, and write a tuning file");
+  const Command command(app, "tune", "Find the fastest plan for each size, and write a tuning file");
   const auto typed = std::make_shared<TuneArguments>();
-  const auto add = [&](const char* names, const char* kind, std::optional<std::string>& value,
-                       const char* help) {
-    tune->add_option_function<std::string>(
-            names, [&value](const std::string& text) { value = text; }, help)
-        ->type_name(kind)
-        ->take_last();
-  };
   BenchArguments& shared = typed->shared;
-  tune->add_option("COLLECTIVE", typed->collectives,
-                   "Any of all_reduce, all_gather, reduce_scatter and all_to_all")
-      ->type_name("NAME");
-  add("-n", "N", shared.ranks, "Start N ranks; without it, join the job of a launcher");
-  add("-o,--output", "FILE", typed->output, "The tuning file to write, or to add to");
-  add("--backend", "NAME", shared.backend, "cpu, cuda or sycl [PEERLOOM_BACKEND, or cpu]");
-  add("--ranks", "KIND", shared.ranks_as, "processes or threads [threads on CUDA, otherwise processes]");
-  add("-b,--min-bytes", "SIZE", shared.min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
-  add("-e,--max-bytes", "SIZE", shared.max_bytes, "The largest size [16M]");
-  add("-f,--factor", "N", shared.factor, "Each size is N times the one before [4]");
-  tune->add_option("-d,--type", typed->types, "One type, or several with commas [float32]")
-      ->type_name("NAME")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-  add("--buffers", "KIND", shared.buffers, "plain or symmetric [both]");
-  tune->add_flag("--in-place", shared.in_place, "Time calls in place");
-  tune->add_option("--plan", typed->plans, "A plan of Peerloom or of MSCCL++ to compete; may be repeated")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
-  add("--seconds", "S", typed->seconds, "The time limit [for each type, 50 on the CPU, otherwise 160]");
-  add("--report", "FILE", shared.report, "Write a page of HTML with every candidate's curve");
-  tune->add_flag("--json", shared.json, "Print JSON, and the table on standard error");
-  tune->footer(
-      "Example: peerloom tune all_reduce all_gather -n 4 -d bf16 -o tuning.json --report tuning.html");
-  tune->callback([typed, &exit_code] { exit_code = run_tune(*typed); });
+  command.add("COLLECTIVE", "NAME", typed->collectives,
+              "Any of all_reduce, all_gather, reduce_scatter and all_to_all");
+  add_rank_options(command, shared);
+  command.add("-o,--output", "FILE", typed->output, "The tuning file to write, or to add to");
+  command.add("-b,--min-bytes", "SIZE", shared.min_bytes, "The smallest size, such as 4096, 4k or 1.5M [16]");
+  command.add("-e,--max-bytes", "SIZE", shared.max_bytes, "The largest size [16M]");
+  command.add("-f,--factor", "N", shared.factor, "Each size is N times the one before [4]");
+  command.add_repeated("-d,--type", "NAME", typed->types, "One type, or several with commas [float32]", ',');
+  command.add("--buffers", "KIND", shared.buffers, "plain or symmetric [both]");
+  command.add_flag("--in-place", shared.in_place, "Time calls in place");
+  command.add_repeated("--plan", "FILE", typed->plans,
+                       "A plan of Peerloom or of MSCCL++ to compete; may be repeated");
+  command.add("--time-limit", "S", typed->seconds,
+              "The time limit [for each type, 50 on the CPU, otherwise 160]");
+  command.add("--report", "FILE", shared.report, "Write a page of HTML with every candidate's curve");
+  command.add_flag("--json", shared.json, "Print JSON, and the table on standard error");
+  add_tune_gemm(command.app());
+  command.finish("peerloom tune all_reduce all_gather -n 4 -d bf16 -o tuning.json --report tuning.html",
+                 [command, typed, &exit_code] { exit_code = run_tune(command, *typed); });
 }
 
 }  // namespace peerloom::cli

@@ -48,6 +48,7 @@ enum class Residence : int { device, host };
 inline constexpr unsigned config_magic = 0xcafebeef;
 inline constexpr int undefined = -2147483647 - 1;
 inline constexpr int no_color = -1;
+inline constexpr int shrink_abort = 1;
 inline constexpr int symmetric_window = 1;
 
 /// The start of `ncclConfig_t`, which is the same in every release that has one with so many bytes.
@@ -87,6 +88,8 @@ Result ncclCommInitRankScalable(Comm* comm, int size, int rank, int id_count, co
                                 const Config* config);
 Result ncclCommInitAll(Comm* comms, int count, const int* devices);
 Result ncclCommSplit(Comm comm, int color, int key, Comm* part, const Config* config);
+Result ncclCommShrink(Comm comm, const int* excluded, int count, Comm* survivors, const Config* config,
+                      int flags);
 Result ncclCommFinalize(Comm comm);
 Result ncclCommDestroy(Comm comm);
 Result ncclCommAbort(Comm comm);
@@ -148,7 +151,6 @@ Result ncclScatterConfig(const void* input, void* output, std::size_t count, Typ
 
 Result ncclCommGetUniqueId();
 Result ncclCommGrow();
-Result ncclCommShrink();
 Result ncclCommRevoke();
 Result ncclCommSuspend();
 Result ncclCommResume();

@@ -148,8 +148,14 @@ void Communicator::end_all() {
   const std::vector<Comm> open = directory().open;
   lock.unlock();
   for (Comm comm : open) {
-    if (comm->open_ && comm->users_ == 0 && comm->joined_ && comm->group_->idle())
-      guarded("at exit", [&] { end(comm, false); });
+    bool idle = false;
+    try {
+      const Use use(comm);
+      idle = comm->users_ == 1 && comm->joined_ && comm->group_->idle();
+    } catch (const Error&) {
+      continue;  // Another thread has ended it.
+    }
+    if (idle) guarded("at exit", [&] { end(comm, false); });
   }
 }
 

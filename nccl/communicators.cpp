@@ -148,6 +148,26 @@ Result ncclCommSplit(Comm comm, int color, int key, Comm* part, const Config* co
   });
 }
 
+Result ncclCommShrink(Comm comm, const int* excluded, int count, Comm* survivors, const Config* config,
+                      int flags) {
+  return batchable(__func__, [&](Batch* batch) {
+    std::ignore = Communicator::Use(comm);
+    given(survivors, "the place for the communicator") = nullptr;
+    wishes_of(config);
+    if (count < 0) throw InvalidArgument(fmt::format("it cannot exclude {} ranks", count));
+    if (count > 0) given(excluded, "the list of ranks");
+    if (flags != 0 && flags != shrink_abort)
+      throw InvalidArgument(
+          fmt::format("the flags are NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT, not {}", flags));
+    const auto shrink = [=, ranks = std::vector(excluded, excluded + count)] {
+      const Communicator::Use parent(comm);
+      if (flags == shrink_abort) parent->group().abort("it called ncclCommShrink with NCCL_SHRINK_ABORT");
+      *survivors = Communicator::adopt(parent->group().shrink(ranks));
+    };
+    batch != nullptr ? batch->add_meeting(comm, shrink) : shrink();
+  });
+}
+
 Result ncclCommFinalize(Comm comm) {
   if (comm == nullptr) return Result::success;
   return when_done(__func__, comm, [comm] { Communicator::Use(comm)->group().synchronize(); });

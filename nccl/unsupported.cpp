@@ -22,7 +22,6 @@ Team alone(const char* call) {
 
 Result ncclCommGetUniqueId() { return lacks(__func__); }
 Result ncclCommGrow() { return lacks(__func__); }
-Result ncclCommShrink() { return lacks(__func__); }
 Result ncclCommRevoke() { return lacks(__func__); }
 Result ncclCommSuspend() { return lacks(__func__); }
 Result ncclCommResume() { return lacks(__func__); }

@@ -30,6 +30,12 @@ class PEERLOOM_API OutOfMemory : public Error {
   using Error::Error;
 };
 
+/// A source does not compile. The message holds the compiler's log.
+class PEERLOOM_API CompileError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The group has failed for good: every later call on it throws the same error, on every rank.
 class PEERLOOM_API GroupFailure : public Error {
  public:

@@ -14,7 +14,7 @@ namespace peerloom {
 /// A plan for matrix products of any shape on one device. Copies share it, and any thread may use it.
 class PEERLOOM_API Gemm {
  public:
-  /// Compiles nothing. Of `Options`, only the cache, the timeout and the log count here.
+  /// Compiles nothing. Of `Options`, only the cache, the tuning, the timeout and the log count here.
   explicit Gemm(const Device& device, const GemmOptions& plan = {}, const Options& options = {});
 
   /// With a stream it is enqueued. Without, or if an operand is in host memory that the device cannot reach,

@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "peerloom/device.hpp"
 #include "peerloom/export.hpp"
@@ -96,6 +97,9 @@ class PEERLOOM_API Group {
   /// Collective. Ranks with the same colour form a new group, ordered by key and then by rank.
   /// A rank with a negative colour joins none.
   std::optional<Group> split(int color, int key = 0);
+  /// Collective among the ranks that live, have not closed the group and are not `excluded`, whether or not
+  /// it has failed. They form a new group, in their order. All exclude the same ranks.
+  Group shrink(const std::vector<int>& excluded = {});
 
   // Symmetric memory
 
@@ -176,9 +180,9 @@ class PEERLOOM_API Group {
   /// Plans of one collective may share a name if their roots differ.
   void add_algorithm(const Plan& plan);
   /// Collective. Makes an algorithm the default for the calls whose larger buffer, at the root if there is
-  /// one, has from `least_bytes` to `most_bytes`. Where ranges overlap, the latest holds.
-  void set_default(Collective collective, std::string_view algorithm, std::size_t least_bytes = 0,
-                   std::size_t most_bytes = std::numeric_limits<std::size_t>::max());
+  /// one, has from `min_bytes` to `max_bytes`. Where ranges overlap, the latest holds.
+  void set_default(Collective collective, std::string_view algorithm, std::size_t min_bytes = 0,
+                   std::size_t max_bytes = std::numeric_limits<std::size_t>::max());
   /// Calls the custom collective that was added under the name `algorithm`.
   void run(std::string_view algorithm, ConstView input, View output, Reduce op = Reduce::sum,
            std::optional<Stream> stream = {});

@@ -63,6 +63,8 @@ struct Options {
   std::optional<std::string> tuning{};
   /// It is `any` for the group only if it is for all ranks. `PEERLOOM_REDUCTION_ORDER`; fixed.
   std::optional<ReductionOrder> reduction_order{};
+  /// A file to which the rank adds its calls, for Perfetto, or "" for none. `PEERLOOM_TRACE`; none.
+  std::optional<std::string> trace{};
 };
 
 }  // namespace peerloom

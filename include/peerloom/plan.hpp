@@ -12,7 +12,9 @@
 
 namespace peerloom {
 
+namespace detail {
 struct PlanState;
+}
 
 struct BuiltInOptions {
   /// Of a collective that has one.
@@ -32,8 +34,8 @@ class PEERLOOM_API Plan {
                        const BuiltInOptions& options = {});
   /// Reads Peerloom's format or MSCCL++'s. Throws an `InvalidArgument` that names the place if the text is
   /// neither. A plan that is read may still be unsound.
-  static Plan load(const std::string& path);
-  static Plan parse(std::string_view json);
+  static Plan from_file(const std::string& path);
+  static Plan from_json(std::string_view json);
 
   // Moving copies, so that no plan is ever empty.
   Plan(const Plan&) = default;
@@ -62,14 +64,14 @@ class PEERLOOM_API Plan {
   /// A timeline with a lane for each worker, an arrow for each transfer, and findings in red.
   std::string svg() const;
   /// Peerloom's format. These two refuse an MSCCL++ plan with a fault that this format would hide.
-  std::string json() const;
+  std::string to_json() const;
   void save(const std::string& path) const;
 
  private:
-  friend struct PlanState;
-  explicit Plan(std::shared_ptr<const PlanState> state);
+  friend struct detail::PlanState;
+  explicit Plan(std::shared_ptr<const detail::PlanState> state);
 
-  std::shared_ptr<const PlanState> state_;
+  std::shared_ptr<const detail::PlanState> state_;
 };
 
 }  // namespace peerloom

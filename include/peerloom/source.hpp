@@ -9,16 +9,16 @@
 
 namespace peerloom {
 
-/// A header that is given as text, under the name by which it is included.
-struct Header {
-  std::string name{};
-  std::string text{};
-
-  bool operator==(const Header&) const = default;
-};
-
 /// Device code, and all that is needed to compile it. It may always include what is in `peerloom/device/`.
 struct PEERLOOM_API Source {
+  /// A header that is given as text, under the name by which it is included.
+  struct Header {
+    std::string name{};
+    std::string text{};
+
+    bool operator==(const Header&) const = default;
+  };
+
   /// What the compiler's messages call it.
   std::string name = "source";
   std::string text{};
@@ -46,12 +46,6 @@ enum class Origin : std::uint8_t {
   compiler,
   /// It was read from a saved bundle.
   saved,
-};
-
-/// A source does not compile. The message holds the compiler's log.
-class PEERLOOM_API CompileError : public Error {
- public:
-  using Error::Error;
 };
 
 }  // namespace peerloom

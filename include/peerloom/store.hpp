@@ -27,8 +27,6 @@ class PEERLOOM_API Store {
   /// Blocks until the key is set, or returns false after `timeout`, which may be zero.
   virtual bool wait(const std::string& key, std::chrono::milliseconds timeout) = 0;
 
-  /// Rank 0's value, on every rank. Throws `Timeout` if it does not come.
-  std::string broadcast(int rank, int size, const std::string& value, std::chrono::milliseconds timeout);
   /// Every rank's value, in rank order. Throws a `Timeout` that lists the ranks that did not come.
   std::vector<std::string> all_gather(int rank, int size, const std::string& value,
                                       std::chrono::milliseconds timeout);

@@ -197,14 +197,14 @@ void bind_algorithms(nb::class_<HeldGroup>& type) {
           "plan"_a, "Collective. Verifies the plan, and lets calls name it by `plan.name`.")
       .def(
           "set_default",
-          [](HeldGroup& self, std::string_view collective, std::string_view algorithm,
-             std::size_t least_bytes, std::optional<std::size_t> most_bytes) {
+          [](HeldGroup& self, std::string_view collective, std::string_view algorithm, std::size_t min_bytes,
+             std::optional<std::size_t> max_bytes) {
             self.wait([&](Group& group) {
-              group.set_default(parse<Collective>("collective", collective), algorithm, least_bytes,
-                                most_bytes.value_or(static_cast<std::size_t>(-1)));
+              group.set_default(parse<Collective>("collective", collective), algorithm, min_bytes,
+                                max_bytes.value_or(static_cast<std::size_t>(-1)));
             });
           },
-          "collective"_a, "algorithm"_a, "least_bytes"_a = 0, "most_bytes"_a = nb::none(),
+          "collective"_a, "algorithm"_a, "min_bytes"_a = 0, "max_bytes"_a = nb::none(),
           "Collective. Makes an algorithm the default for the calls whose larger buffer is of such a size.")
       .def("run", run_custom, "algorithm"_a, "array"_a, "out"_a = nb::none(), "op"_a = "sum", nb::kw_only(),
            "stream"_a = nb::none(), "Calls the custom collective that was added under the name `algorithm`.");

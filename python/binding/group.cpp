@@ -46,6 +46,10 @@ HeldGroup* split(HeldGroup& self, std::optional<int> color, int key) {
   return part ? new HeldGroup(std::move(*part), false) : nullptr;
 }
 
+HeldGroup* shrink(HeldGroup& self, const std::vector<int>& excluded) {
+  return new HeldGroup(self.wait([&](Group& group) { return group.shrink(excluded); }), false);
+}
+
 nb::object status(HeldGroup& self) {
   try {
     self.group().status().check();
@@ -87,6 +91,10 @@ void bind_state(nb::class_<HeldGroup>& type) {
            nb::sig("def split(self, color: int | None, key: int = 0) -> Group | None"),
            "Collective. Ranks with the same colour form a group, ordered by key and then by rank.\n\n"
            "A rank whose colour is None or negative joins none.")
+      .def("shrink", shrink, "excluded"_a = nb::tuple(),
+           "Collective among the ranks that live, have not closed the group and are not `excluded`, even "
+           "after a "
+           "failure.\n\nThey form a new group, in their order.")
       .def(
           "synchronize", [](HeldGroup& self, nb::handle stream) { self.synchronize(stream_of(stream)); },
           "stream"_a = nb::none(),

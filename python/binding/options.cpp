@@ -69,6 +69,8 @@ void set(Options& options, std::string_view name, nb::handle value) {
     options.store = value_of<std::string>(name, value);
   } else if (name == "tuning") {
     options.tuning = path_of(value);
+  } else if (name == "trace") {
+    options.trace = path_of(value);
   } else if (name == "reduction_order") {
     options.reduction_order = choice_of<ReductionOrder>(name, value);
   } else {

@@ -78,9 +78,9 @@ void bind_plan(nb::module_& module) {
           "collective"_a, "algorithm"_a, "ranks"_a, nb::kw_only(), "root"_a = 0,
           "ranks_per_host"_a = nb::none(), "The plan of an algorithm that `peerloom info` lists.")
       .def_static(
-          "load", [](nb::handle path) { return Plan::load(path_of(path)); }, "path"_a,
+          "from_file", [](nb::handle path) { return Plan::from_file(path_of(path)); }, "path"_a,
           "Reads Peerloom's format or MSCCL++'s.")
-      .def_static("parse", &Plan::parse, "json"_a, "As `load`, from text.")
+      .def_static("from_json", &Plan::from_json, "json"_a, "As `from_file`, from text.")
       .def_prop_ro("name", &Plan::name)
       .def_prop_ro(
           "collective",
@@ -100,11 +100,11 @@ void bind_plan(nb::module_& module) {
       .def("svg", &Plan::svg,
            "A timeline with a lane for each worker, an arrow for each transfer, and findings in red.")
       .def("_repr_svg_", &Plan::svg)
-      .def("json", &Plan::json)
+      .def("to_json", &Plan::to_json)
       .def(
           "save", [](const Plan& self, nb::handle path) { self.save(path_of(path)); }, "path"_a)
-      .def("__getstate__", &Plan::json)
-      .def("__setstate__", [](Plan& self, std::string_view json) { new (&self) Plan(Plan::parse(json)); })
+      .def("__getstate__", &Plan::to_json)
+      .def("__setstate__", [](Plan& self, std::string_view json) { new (&self) Plan(Plan::from_json(json)); })
       .def("__repr__", [](const Plan& self) {
         return fmt::format("<Plan '{}' for {} ranks>", self.name(), self.ranks());
       });

@@ -158,12 +158,12 @@ class Plan:
         """The plan of an algorithm that `peerloom info` lists."""
 
     @staticmethod
-    def load(path: object) -> Plan:
+    def from_file(path: object) -> Plan:
         """Reads Peerloom's format or MSCCL++'s."""
 
     @staticmethod
-    def parse(json: str) -> Plan:
-        """As `load`, from text."""
+    def from_json(json: str) -> Plan:
+        """As `from_file`, from text."""
 
     @property
     def name(self) -> str: ...
@@ -197,7 +197,7 @@ class Plan:
         """
 
     def _repr_svg_(self) -> str: ...
-    def json(self) -> str: ...
+    def to_json(self) -> str: ...
     def save(self, path: object) -> None: ...
     def __getstate__(self) -> str: ...
     def __setstate__(self, arg: str, /) -> None: ...
@@ -455,6 +455,13 @@ class Group:
         A rank whose colour is None or negative joins none.
         """
 
+    def shrink(self, excluded: Sequence[int] = ()) -> Group:
+        """
+        Collective among the ranks that live, have not closed the group and are not `excluded`, even after a failure.
+
+        They form a new group, in their order.
+        """
+
     def synchronize(self, stream: object | None = None) -> None:
         """
         Waits for this rank's enqueued calls, and for all else on `stream`. Raises if the group has failed.
@@ -612,7 +619,7 @@ class Group:
         """Collective. Verifies the plan, and lets calls name it by `plan.name`."""
 
     def set_default(
-        self, collective: str, algorithm: str, least_bytes: int = 0, most_bytes: int | None = None
+        self, collective: str, algorithm: str, min_bytes: int = 0, max_bytes: int | None = None
     ) -> None:
         """
         Collective. Makes an algorithm the default for the calls whose larger buffer is of such a size.

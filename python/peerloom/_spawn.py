@@ -226,6 +226,9 @@ def _in_processes(task: Task, size: int) -> list[Outcome]:
     path = list(map(str, sys.path))
     start = f"import sys; sys.path[:] = {path!r}; from {__name__} import rank_main; rank_main()"
     variables = os.environ | _launcher_variables(size)
+    # An outer torchrun's would pass these ranks off as its own, and send PyTorch to its store.
+    for name in ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE"):
+        variables.pop(name, None)
     # As torchrun does, so that the ranks' libraries do not each start a thread for every core.
     variables.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // size)))
     ranks: list[tuple[Connection, subprocess.Popen[bytes]]] = []

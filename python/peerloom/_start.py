@@ -41,6 +41,7 @@ def init(
     secret: str | None = None,
     tuning: str | os.PathLike[str] | None = None,
     reduction_order: str | None = None,
+    trace: str | os.PathLike[str] | None = None,
 ) -> Group:
     """Joins the job that `spawn`, `peerloom run`, torchrun, mpirun or srun started, or makes a group of one.
 

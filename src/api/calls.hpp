@@ -1,15 +1,17 @@
 #pragma once
 
 #include "api/internals.hpp"
+#include "ops/trace.hpp"
 
 namespace peerloom {
 
 inline ops::Engine& engine_of(const Group& group) { return Internals::engine(group); }
 
 /// Makes a call. If the group has failed, the rank's kernels end before that is thrown: unwinding frees
-/// buffers, and freeing does not wait for the kernels that use them.
+/// buffers, and freeing does not wait for the kernels that use them. A trace gives it the caller's name.
 template <class Call>
-auto make(ops::Engine& engine, const Call& call) {
+auto make(ops::Engine& engine, const Call& call, const char* function = __builtin_FUNCTION()) {
+  const ops::Trace::Span span(engine.trace(), function);
   try {
     return call(engine);
   } catch (const GroupFailure&) {
@@ -19,8 +21,8 @@ auto make(ops::Engine& engine, const Call& call) {
 }
 
 template <class Call>
-auto make(const Group& group, const Call& call) {
-  return make(engine_of(group), call);
+auto make(const Group& group, const Call& call, const char* function = __builtin_FUNCTION()) {
+  return make(engine_of(group), call, function);
 }
 
 }  // namespace peerloom

@@ -32,9 +32,10 @@ ops::Request request_of(const CollectiveCall& call) {
 }
 
 void call(const Group& group, Collective collective, ConstView input, View output, Reduce op, int root,
-          const CallOptions& options) {
+          const CallOptions& options, const char* function = __builtin_FUNCTION()) {
   const ops::Request request = request_of(collective, input, output, op, root, options);
-  make(group, [&](ops::Engine& engine) { engine.run(request); });
+  make(
+      group, [&](ops::Engine& engine) { engine.run(request); }, function);
 }
 
 }  // namespace
@@ -86,7 +87,8 @@ void Group::scatter(ConstView input, View output, int root, const CallOptions& o
 
 void Group::run(const CollectiveCall& call) {
   const ops::Request request = request_of(call);
-  make(*this, [&](ops::Engine& engine) { engine.run(request); });
+  make(
+      *this, [&](ops::Engine& engine) { engine.run(request); }, name_of(call.collective).data());
 }
 
 void Group::prepare(const CollectiveCall& call) {
@@ -114,10 +116,9 @@ void Group::add_algorithm(const Plan& plan) {
   make(*this, [&](ops::Engine& engine) { engine.add_algorithm(loaded(plan)); });
 }
 
-void Group::set_default(Collective collective, std::string_view algorithm, std::size_t least_bytes,
-                        std::size_t most_bytes) {
-  make(*this,
-       [&](ops::Engine& engine) { engine.set_default(collective, algorithm, least_bytes, most_bytes); });
+void Group::set_default(Collective collective, std::string_view algorithm, std::size_t min_bytes,
+                        std::size_t max_bytes) {
+  make(*this, [&](ops::Engine& engine) { engine.set_default(collective, algorithm, min_bytes, max_bytes); });
 }
 
 void Group::run(std::string_view algorithm, ConstView input, View output, Reduce op,

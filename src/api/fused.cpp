@@ -1,7 +1,7 @@
 #include "peerloom/fused.hpp"
 
 #include "api/calls.hpp"
-#include "ops/fused.hpp"
+#include "ops/fused/fused.hpp"
 
 namespace peerloom {
 

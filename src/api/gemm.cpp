@@ -1,11 +1,13 @@
 #include "peerloom/gemm.hpp"
 
 #include "ops/gemm/multiplier.hpp"
+#include "ops/tuning/file.hpp"
 
 namespace peerloom {
 
 struct [[gnu::visibility("hidden")]] Gemm::State : ops::gemm::Multiplier {
-  using Multiplier::Multiplier;
+  State(backend::Device& device, const GemmOptions& options, const Settings& settings)
+      : Multiplier(device, options, settings, ops::TuningFile::open(settings.tuning).tiles()) {}
 };
 
 Gemm::Gemm(const Device& device, const GemmOptions& plan, const Options& options)

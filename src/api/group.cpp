@@ -91,6 +91,11 @@ std::optional<Group> Group::split(int color, int key) {
   return Group(std::make_unique<State>(std::move(subgroup)));
 }
 
+Group Group::shrink(const std::vector<int>& excluded) {
+  return Group(
+      std::make_unique<State>(make(*this, [&](ops::Engine& engine) { return engine.shrink(excluded); })));
+}
+
 Window Group::allocate_bytes(std::size_t bytes) {
   return Window(std::make_shared<Window::State>(
       make(*this, [&](ops::Engine& engine) { return engine.allocate(bytes); })));
@@ -130,8 +135,13 @@ void Group::wait_signal(const std::uint64_t* word, Compare compare, std::uint64_
   make(*this, [&](ops::Engine& engine) { engine.one_sided().wait_signal({word, compare, value}, stream); });
 }
 
-void Group::synchronize() { engine_of(*this).synchronize(); }
-void Group::synchronize(Stream stream) { engine_of(*this).synchronize(stream); }
+void Group::synchronize() {
+  make(*this, [](ops::Engine& engine) { engine.synchronize(); });
+}
+
+void Group::synchronize(Stream stream) {
+  make(*this, [&](ops::Engine& engine) { engine.synchronize(stream); });
+}
 
 bool Group::idle() const { return engine_of(*this).idle(); }
 

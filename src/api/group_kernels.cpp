@@ -18,15 +18,18 @@ using Build = kernel::Bundle (kernel::Cache::*)(const From&, const kernel::Devic
 
 template <class From>
 Bundle load_with(const Group& group, Build<From> build, const From& from) {
-  return make(group, [&](ops::Engine& engine) {
-    group::Member& member = engine.member();
-    member.check();
-    kernel::Cache& cache = kernel::Cache::of(engine.device().backend());
-    return Bundles::wrap(
-        execute::load_together(member, {.kind = group::Call::Kind::load}, [&](const kernel::Gate& gate) {
-          return (cache.*build)(from, {engine.device().index()}, member.settings(), gate);
-        }));
-  });
+  return make(
+      group,
+      [&](ops::Engine& engine) {
+        group::Member& member = engine.member();
+        member.check();
+        kernel::Cache& cache = kernel::Cache::of(engine.device().backend());
+        return Bundles::wrap(
+            execute::load_together(member, {.kind = group::Call::Kind::load}, [&](const kernel::Gate& gate) {
+              return (cache.*build)(from, {engine.device().index()}, member.settings(), gate);
+            }));
+      },
+      "load");
 }
 
 }  // namespace

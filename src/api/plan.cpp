@@ -36,8 +36,10 @@ Plan Plan::built_in(Collective collective, std::string_view algorithm, int ranks
   return PlanState::wrap({found.build_on_hosts(ranks, options.ranks_per_host.value_or(ranks), options.root)});
 }
 
-Plan Plan::load(const std::string& path) { return PlanState::wrap(plan::load_plan(path)); }
-Plan Plan::parse(std::string_view json) { return PlanState::wrap(plan::parse_plan(json, "the plan's text")); }
+Plan Plan::from_file(const std::string& path) { return PlanState::wrap(plan::load_plan(path)); }
+Plan Plan::from_json(std::string_view json) {
+  return PlanState::wrap(plan::parse_plan(json, "the plan's text"));
+}
 
 const std::string& Plan::name() const noexcept { return state_->loaded.plan.name; }
 int Plan::ranks() const noexcept { return state_->loaded.plan.ranks(); }
@@ -73,7 +75,7 @@ std::string Plan::listing() const {
 
 std::string Plan::svg() const { return plan::draw_svg(state_->loaded.plan, verify()); }
 
-std::string Plan::json() const {
+std::string Plan::to_json() const {
   refuse_if_any(*this, state_->loaded.findings, "written");
   return plan::to_json(state_->loaded.plan);
 }

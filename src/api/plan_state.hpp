@@ -8,7 +8,7 @@
 
 namespace peerloom {
 
-struct PlanState {
+struct detail::PlanState {
   plan::LoadedPlan loaded;
 
   static Plan wrap(plan::LoadedPlan loaded) {
@@ -16,6 +16,8 @@ struct PlanState {
   }
   static const PlanState& of(const Plan& plan) { return *plan.state_; }
 };
+
+using detail::PlanState;
 
 /// Lives as long as any copy of `plan`. It may run only if `plan::verify` of all of it finds nothing.
 inline const plan::LoadedPlan& loaded(const Plan& plan) { return PlanState::of(plan).loaded; }

@@ -23,18 +23,17 @@ class Cause {
     } catch (...) {  // NOLINT(bugprone-empty-catch): any other error is the rank's own
     }
     const std::scoped_lock lock(mutex_);
-    if (error_ && (own_ || !own)) return;
-    error_ = std::current_exception();
-    own_ = own;
+    std::exception_ptr& kept = own ? own_error_ : group_error_;
+    if (!kept) kept = std::current_exception();
   }
   void rethrow() const {
-    if (error_) std::rethrow_exception(error_);
+    if (own_error_ || group_error_) std::rethrow_exception(own_error_ ? own_error_ : group_error_);
   }
 
  private:
   std::mutex mutex_;
-  std::exception_ptr error_;
-  bool own_ = false;
+  std::exception_ptr own_error_;
+  std::exception_ptr group_error_;
 };
 
 void run_rank(Group group, const std::function<void(Group&)>& body, Cause& cause) {

@@ -133,6 +133,9 @@ class Accelerator : public Device {
   virtual std::string native_target() const { return {}; }
   virtual int compute_units() const = 0;
   virtual Concurrency concurrency() const { return {}; }
+  /// Whether additions are atomic on all memory of other devices that it has mapped. Over PCIe they may not
+  /// be.
+  virtual bool has_atomics_on_peers() const { return true; }
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
   /// Zeroed memory of the host's, which kernels reach at the same address. It is kept for reuse, never freed.

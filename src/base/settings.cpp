@@ -11,6 +11,7 @@
 
 #include "base/collective.hpp"
 #include "base/names.hpp"
+#include "base/number.hpp"
 #include "base/text.hpp"
 
 namespace peerloom {
@@ -31,6 +32,7 @@ constexpr Variable pose_variable{"PEERLOOM_POSE_HOSTS", "",
 constexpr Variable tuning_variable{"PEERLOOM_TUNING", "", "a file that `peerloom tune` has written"};
 constexpr Variable order_variable{"PEERLOOM_REDUCTION_ORDER", "fixed",
                                   "whether tuning may change a reduction's last bits"};
+constexpr Variable trace_variable{"PEERLOOM_TRACE", "", "a file to which calls are added, for Perfetto"};
 
 std::mutex environment_mutex;
 
@@ -75,13 +77,12 @@ std::string cache_dir(const Options& options) {
 std::size_t cache_bytes(const Options& options) {
   if (options.cache_bytes) return *options.cache_bytes;
   const std::string text = value_of(cache_size_variable);
-  std::uint32_t mib = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mib);
-  if (error != std::errc() || *end != '\0') {
+  const auto mib = whole_number<std::uint32_t>(text);
+  if (!mib) {
     throw InvalidArgument(fmt::format("{}: {} is not a whole number of MiB, such as 256 or 0",
                                       cache_size_variable.name, quote(text)));
   }
-  return std::size_t{mib} << 20;
+  return std::size_t{*mib} << 20;
 }
 
 std::vector<int> pose_hosts(const Options& options) {
@@ -94,9 +95,8 @@ std::vector<int> pose_hosts(const Options& options) {
   std::vector<int> counts;
   for (std::size_t start = 0; !text.empty() && start <= text.size();) {
     const std::size_t comma = std::min(text.find(',', start), text.size());
-    const std::string_view digits = trim(std::string_view(text).substr(start, comma - start));
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), counts.emplace_back());
-    if (error != std::errc() || end != digits.end() || !fits(counts.back())) {
+    counts.push_back(whole_number<int>(std::string_view(text).substr(start, comma - start)).value_or(0));
+    if (!fits(counts.back())) {
       throw InvalidArgument(fmt::format("{}: {} is not a list of 1 to {} ranks per host, such as 2,2 or 3,1",
                                         pose_variable.name, quote(text), max_ranks));
     }
@@ -145,13 +145,14 @@ Settings resolve(const Options& options) {
           .secret = text(options.secret, secret_variable),
           .store = text(options.store, store_variable),
           .tuning = options.tuning ? *options.tuning : value_of(tuning_variable),
-          .reduction_order = choice(options.reduction_order, order_variable)};
+          .reduction_order = choice(options.reduction_order, order_variable),
+          .trace = options.trace ? *options.trace : value_of(trace_variable)};
 }
 
 std::span<const Variable> variables() {
   static constexpr std::array all{backend_variable, heap_variable,       timeout_variable, log_variable,
                                   cache_variable,   cache_size_variable, secret_variable,  store_variable,
-                                  pose_variable,    tuning_variable,     order_variable};
+                                  pose_variable,    tuning_variable,     order_variable,   trace_variable};
   return all;
 }
 

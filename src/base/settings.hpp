@@ -30,6 +30,8 @@ struct Settings {
   /// Empty for none.
   std::string tuning{};
   ReductionOrder reduction_order = ReductionOrder::fixed;
+  /// Empty for none.
+  std::string trace{};
 };
 
 /// Throws an `InvalidArgument` that names a bad option or variable.

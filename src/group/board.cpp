@@ -1,11 +1,14 @@
 #include "group/board.hpp"
 
 #include <linux/futex.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <climits>
 #include <ctime>
+#include <map>
+#include <mutex>
 
 #include "backend/cpu/device.hpp"
 
@@ -14,6 +17,21 @@ namespace {
 
 std::size_t board_bytes(int ranks) {
   return sizeof(Board::Header) + static_cast<std::size_t>(ranks) * sizeof(Seat);
+}
+
+/// Ranks that are threads share one mapping, since a race detector knows a word by its address.
+template <class Map>
+std::shared_ptr<backend::Memory> mapping_of(const Descriptor& file, const Map& map) {
+  // Never destroyed, since a thread may yet be joining a group when the process exits.
+  static auto& mutex = *new std::mutex;
+  static auto& known = *new std::map<ino_t, std::weak_ptr<backend::Memory>>;
+  struct stat status {};
+  if (::fstat(file.get(), &status) != 0) return map();
+  const std::scoped_lock lock(mutex);
+  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<backend::Memory> memory = known[status.st_ino].lock();
+  if (!memory) known[status.st_ino] = memory = map();
+  return memory;
 }
 
 }  // namespace
@@ -37,6 +55,17 @@ std::optional<Call> CallLog::find(std::uint64_t number) const {
   return Call::from(words);
 }
 
+void StallNote::set(const Stall& stall) {
+  const auto words = std::bit_cast<std::array<std::uint64_t, 3>>(stall);
+  for (std::size_t i = 0; i < words.size(); ++i) words_[i].store(words[i], std::memory_order_relaxed);
+}
+
+Stall StallNote::get() const {
+  std::array<std::uint64_t, 3> words{};
+  for (std::size_t i = 0; i < words.size(); ++i) words[i] = words_[i].load(std::memory_order_relaxed);
+  return std::bit_cast<Stall>(words);
+}
+
 Board::Board(int ranks, std::shared_ptr<backend::Memory> memory)
     : ranks_(ranks), memory_(std::move(memory)), header_(reinterpret_cast<Header*>(memory_->bytes().data())) {
   for (int rank = 0; rank < ranks; ++rank) {
@@ -44,10 +73,13 @@ Board::Board(int ranks, std::shared_ptr<backend::Memory> memory)
   }
 }
 
-Board::Board(int ranks) : Board(ranks, backend::cpu::host().allocate(board_bytes(ranks))) {}
+Board::Board(int ranks) : Board(ranks, backend::cpu::host().allocate(board_bytes(ranks))) {
+  mapping_of(share(), [&] { return memory_; });
+}
 
 Board::Board(int ranks, const Descriptor& descriptor)
-    : Board(ranks, backend::cpu::host().import(descriptor, board_bytes(ranks))) {}
+    : Board(ranks, mapping_of(descriptor,
+                              [&] { return backend::cpu::host().import(descriptor, board_bytes(ranks)); })) {}
 
 void Board::mirror(int rank) {
   Seat* seat = mirrors_.emplace_back(std::make_unique<Seat>()).get();

@@ -58,7 +58,7 @@ class CallLog {
 
 /// What a rank brings to a meeting on the host.
 struct Contribution {
-  static constexpr std::size_t capacity = 1024;
+  static constexpr std::size_t capacity = 1536;
 
   /// Stored last, with release order.
   alignas(line_pair) std::atomic<std::uint64_t> number;
@@ -66,7 +66,27 @@ struct Contribution {
   std::array<std::byte, capacity> payload;
 };
 
-enum class Presence : std::uint32_t { awaited, present, left };
+/// What a rank has been waiting in for some time, if anything.
+struct Stall {
+  Call call{};
+  /// The set of those that it waits for, as far as it knows.
+  std::uint64_t ranks = 0;
+
+  explicit operator bool() const { return call.kind != Call::Kind::none; }
+  bool operator==(const Stall&) const = default;
+};
+
+/// It is read only for messages, and when it has stood still. So its words need not change together.
+class StallNote {
+ public:
+  void set(const Stall& stall);
+  Stall get() const;
+
+ private:
+  std::array<std::atomic<std::uint64_t>, 3> words_;
+};
+
+enum class Presence : std::uint32_t { awaited, present, left, dead };
 
 /// How many messages a rank has asked to send to each peer, and to receive from it.
 struct Ledger {
@@ -86,6 +106,10 @@ struct Seat {
   /// peers'.
   std::atomic<bool> replays;
   Bell watch_bell;
+  /// The watch's rounds, by which a peer can tell that the rank is not stopped.
+  std::atomic<std::uint32_t> rounds;
+  StallNote host_stall;
+  StallNote device_stall;
 
   alignas(line_pair) std::atomic<std::uint32_t> sleepers;
   Bell bell;
@@ -93,6 +117,8 @@ struct Seat {
   alignas(line_pair) CallLog log;
   /// Meetings alternate between the two, as no rank can be two meetings ahead of another.
   std::array<Contribution, 2> contributions;
+  /// One for each step of a `Reunion`.
+  std::array<Contribution, 4> reunion;
   Failure failure;
   alignas(line_pair) Ledger ledger;
 };
@@ -123,6 +149,7 @@ class Board {
   }
   /// Replaces the seat of a rank on another host by a copy that only this rank sees, and its links keep.
   void mirror(int rank);
+  bool is_mirror(int rank) const { return &seat(rank) != reinterpret_cast<Seat*>(header_ + 1) + rank; }
 
   bool failed() const { return header_->failed.load(std::memory_order_acquire) != 0; }
   /// Valid once `failed`.

@@ -41,6 +41,8 @@ struct Call {
     send,
     receive,
     halo,
+    /// Only in a `Stall`.
+    signal,
   };
   using Words = std::array<std::uint64_t, 2>;
 

@@ -104,12 +104,15 @@ Failure diagnose_arrival(const Member& member, bool overdue) {
     const Failure& failure = parent->board().failure();
     return {failure.kind, fmt::format("in the group that was being split, {}", failure.text.data())};
   }
-  if (!overdue) return {};
   std::vector<int> absent;
   for (int peer = 0; peer < member.size(); ++peer) {
-    if (presence_of(member, peer) == Presence::awaited) absent.push_back(peer);
+    // In this order: a rank that takes its seat does so before it hangs up.
+    const bool gone = member.has_hung_up(peer);
+    if (presence_of(member, peer) != Presence::awaited) continue;
+    if (gone) return Failure::death(std::array{peer});
+    absent.push_back(peer);
   }
-  return timed_out(member, "start-up", absent, -1);
+  return overdue ? timed_out(member, "start-up", absent, -1) : Failure();
 }
 
 Failure diagnose_signal(const Member& member, const Awaited& signal, bool overdue) {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
@@ -15,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/number.hpp"
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
 
@@ -28,14 +28,6 @@ std::string_view variable(const char* name) {
 }
 
 bool is_set(const char* name) { return !variable(name).empty(); }
-
-std::optional<std::int64_t> parse_number(std::string_view text) {
-  text = trim(text);
-  std::int64_t number = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || stop != text.end()) return std::nullopt;
-  return number;
-}
 
 struct Process {
   pid_t pid = 0;
@@ -90,7 +82,7 @@ class Reader {
   }
 
   int number(const char* name, int least, int most = std::numeric_limits<int>::max()) const {
-    const std::optional<std::int64_t> value = parse_number(text(name));
+    const std::optional<std::int64_t> value = whole_number<std::int64_t>(text(name));
     if (value && *value >= least && *value <= most) return static_cast<int>(*value);
     const std::string range = most == std::numeric_limits<int>::max()
                                   ? fmt::format("of at least {}", least)
@@ -186,7 +178,7 @@ Launch read_srun(const Reader& reader) {
 /// either in no step, or in one with a reserved number, which Slurm prints signed or unsigned.
 bool in_slurm_step() {
   constexpr std::int64_t last_ordinary_step = 0xfffffff0;
-  const std::int64_t step = parse_number(variable("SLURM_STEP_ID")).value_or(-1);
+  const std::int64_t step = whole_number<std::int64_t>(variable("SLURM_STEP_ID")).value_or(-1);
   return is_set("SLURM_STEP_NUM_TASKS") && step >= 0 && step <= last_ordinary_step;
 }
 

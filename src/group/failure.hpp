@@ -23,7 +23,7 @@ struct Failure {
   };
 
   Kind kind = Kind::none;
-  std::array<char, 503> text{};
+  std::array<char, 895> text{};
 
   Failure() = default;
   /// A long message is cut.

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/arithmetic.hpp"
+#include "group/rank_set.hpp"
 #include "group/thread.hpp"
 #include "group/wait.hpp"
 
@@ -24,8 +25,6 @@ template <class T>
 std::span<std::byte> bytes_of(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
-
-constexpr std::uint64_t bit(int rank) { return std::uint64_t{1} << rank; }
 
 struct Answer {
   int centre = 0;
@@ -188,6 +187,11 @@ void Hub::admit_during(Member& member, const std::function<void()>& action) {
   dismiss();
 }
 
+bool Hub::has_hung_up(int peer) const {
+  const Socket& link = links_[static_cast<std::size_t>(peer)];
+  return link && link.has_hung_up();
+}
+
 void Hub::close_door() {
   // The name is free before any rank is through start-up, so the same id can make another group next.
   listener_ = Socket();
@@ -199,8 +203,8 @@ void Hub::send(Member& member, int peer, const std::vector<Descriptor>& all, std
   std::vector<int> descriptors;
   for (int owner = 0; owner < position_.size; ++owner) {
     const Descriptor& descriptor = all[static_cast<std::size_t>(owner)];
-    if (!descriptor) owners &= ~bit(owner);
-    if ((owners & bit(owner)) != 0) descriptors.push_back(descriptor.get());
+    if (!descriptor) owners &= ~set_of(owner);
+    if ((owners & set_of(owner)) != 0) descriptors.push_back(descriptor.get());
   }
   // A closed link is waited out too, until the watch says what became of the peer.
   Wait wait(member, {.peer = peer});
@@ -222,7 +226,7 @@ void Hub::receive(Member& member, int peer, std::vector<Descriptor>& all) {
   }
   auto next = descriptors.begin();
   for (int owner = 0; owner < position_.size && next != descriptors.end(); ++owner) {
-    if ((owners & bit(owner)) != 0) all[static_cast<std::size_t>(owner)] = std::move(*next++);
+    if ((owners & set_of(owner)) != 0) all[static_cast<std::size_t>(owner)] = std::move(*next++);
   }
 }
 
@@ -230,7 +234,7 @@ std::vector<Descriptor> Hub::swap(Member& member, const Descriptor& mine) {
   std::vector<Descriptor> all(links_.size());
   all[static_cast<std::size_t>(position_.rank)] = Descriptor(::fcntl(mine.get(), F_DUPFD_CLOEXEC, 0));
   if (!is_centre()) {
-    send(member, centre_, all, bit(position_.rank));
+    send(member, centre_, all, set_of(position_.rank));
     receive(member, centre_, all);
     return all;
   }
@@ -240,7 +244,7 @@ std::vector<Descriptor> Hub::swap(Member& member, const Descriptor& mine) {
   for (int peer = 0; peer < position_.size; ++peer) {
     std::uint64_t strangers = 0;
     for (int owner = 0; owner < position_.size; ++owner) {
-      if (member.board().seat(owner).process != member.board().seat(peer).process) strangers |= bit(owner);
+      if (member.board().seat(owner).process != member.board().seat(peer).process) strangers |= set_of(owner);
     }
     if (peer != centre_ && !member.is_remote(peer)) send(member, peer, all, strangers);
   }

@@ -29,6 +29,8 @@ class Hub {
   void admit_all(Member& member);
   /// Runs `action`. Meanwhile the centre admits whoever comes, and afterwards nobody.
   void admit_during(Member& member, const std::function<void()>& action);
+  /// See `Member::has_hung_up`. Only the centre can tell.
+  bool has_hung_up(int peer) const;
   /// See `Member::swap_descriptors`.
   std::vector<Descriptor> swap(Member& member, const Descriptor& mine);
 

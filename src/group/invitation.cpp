@@ -123,8 +123,9 @@ Invitation Invitation::from_store(Store& store, int rank, int size, const Settin
   const Position position{.rank = rank, .size = size};
   position.check();
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(settings.timeout);
-  const Id id = read_id(store.broadcast(rank, size, std::string(bytes_in(Id::create())), timeout));
-  return invite(id, position, std::make_unique<StoreExchange>(store, rank, size, timeout));
+  auto exchange = std::make_unique<StoreExchange>(store, rank, size, timeout);
+  const Id id = read_id(exchange->broadcast(std::string(bytes_in(Id::create()))));
+  return invite(id, position, std::move(exchange));
 }
 
 std::optional<Invitation> Invitation::split(Member& parent, int color, int key) {
@@ -146,16 +147,21 @@ std::optional<Invitation> Invitation::split(Member& parent, int color, int key) 
   if (parent.spans_hosts() && !spans) GroupExchange::sit_out(parent);
   if (color < 0) return std::nullopt;
 
+  Invitation invitation = within(parent, ranks, wishes.front().name);
+  invitation.position.parent = &parent;
+  return invite(invitation.id, std::move(invitation.position),
+                spans ? std::make_unique<GroupExchange>(parent, ranks) : nullptr);
+}
+
+Invitation Invitation::within(const Member& parent, const std::vector<int>& ranks, const Nonce& name) {
   // Only the name is new. A new secret would have to cross the network.
   Credentials credentials = Credentials::of(parent.id());
-  credentials.name = wishes.front().name;
+  credentials.name = name;
   Position position{.rank = static_cast<int>(std::ranges::find(ranks, parent.rank()) - ranks.begin()),
                     .size = static_cast<int>(ranks.size()),
-                    .parent = &parent,
                     .host = parent.hosts()[static_cast<std::size_t>(parent.rank())]};
   for (const int rank : ranks) position.in_job.push_back(parent.rank_in_job(rank));
-  return invite(std::bit_cast<Id>(credentials), std::move(position),
-                spans ? std::make_unique<GroupExchange>(parent, ranks) : nullptr);
+  return {std::bit_cast<Id>(credentials), std::move(position)};
 }
 
 }  // namespace peerloom::group

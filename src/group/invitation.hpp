@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "group/hosts/exchange.hpp"
+#include "group/hosts/key.hpp"
 #include "group/member.hpp"
 
 namespace peerloom::group {
@@ -22,6 +23,9 @@ struct Invitation {
   static Invitation from_store(Store& store, int rank, int size, const Settings& settings);
   /// Nothing for a negative colour. The others must join their subgroups next.
   static std::optional<Invitation> split(Member& parent, int color, int key);
+
+  /// For some ranks of `parent`, in their new order, which have agreed on a name. It has no exchange.
+  static Invitation within(const Member& parent, const std::vector<int>& ranks, const Nonce& name);
 };
 
 }  // namespace peerloom::group

@@ -9,6 +9,7 @@
 #include "group/hosts/pose.hpp"
 #include "group/hosts/start.hpp"
 #include "group/hub.hpp"
+#include "group/survey.hpp"
 #include "group/wait.hpp"
 #include "group/watch.hpp"
 
@@ -55,6 +56,7 @@ Member::Member(const Pose& pose, const Settings& settings)
   }
   position_.parent = nullptr;
   position_.exchange = nullptr;
+  joined_.store(true);
 }
 
 void Member::join() {
@@ -115,7 +117,7 @@ std::unique_lock<std::mutex> Member::hold_mirrors() const {
 
 void Member::close_ledger() {
   seat_->ledger.closed.store(true);  // Sequentially consistent, like the loads that follow it.
-  if (links_) links_->refresh();
+  if (links_) links_->refresh(std::chrono::steady_clock::now() + std::chrono::seconds(1));
 }
 
 void Member::skip_to_call(std::uint64_t number) {
@@ -135,7 +137,7 @@ void Member::exchange(const Call& call, const void* mine, std::size_t bytes, voi
   if (bytes != 0) std::memcpy(own.payload.data(), mine, bytes);
   own.number.store(meeting, std::memory_order_release);  // Pairs with the load below.
   for (int peer = 0; peer < size(); ++peer) nudge(peer);
-  if (links_) links_->contribute(meeting, call, mine, bytes);
+  if (links_) links_->contribute(Frame::Kind::contribution, meeting, call, mine, bytes);
 
   for (int peer = 0; peer < size(); ++peer) {
     const Contribution& theirs = board_.seat(peer).contributions[meeting % 2];
@@ -150,6 +152,16 @@ void Member::exchange(const Call& call, const void* mine, std::size_t bytes, voi
   }
 }
 
+void Member::contribute_to_reunion(std::uint64_t number, const void* payload, std::size_t bytes) {
+  Contribution& own = seat_->reunion[number % seat_->reunion.size()];
+  std::memcpy(own.payload.data(), payload, bytes);
+  own.number.store(number, std::memory_order_release);  // Pairs with the load in `Reunion`.
+  for (int peer = 0; peer < size(); ++peer) nudge(peer);
+  if (links_) links_->contribute(Frame::Kind::reunion, number, {}, payload, bytes);
+}
+
+bool Member::has_hung_up(int peer) const { return hub_->has_hung_up(peer); }
+
 void Member::agree(const Call& call, const Failure& mine) {
   for (const Failure& failure : gather(call, mine)) {
     if (failure) failure.raise();
@@ -158,13 +170,21 @@ void Member::agree(const Call& call, const Failure& mine) {
 
 std::vector<Descriptor> Member::swap_descriptors(const Descriptor& mine) { return hub_->swap(*this, mine); }
 
+std::string Member::survey_ranks(std::size_t room) const {
+  const auto deadline = [] { return std::chrono::steady_clock::now() + std::chrono::milliseconds(250); };
+  const std::uint64_t silent = rouse_watches(*this, deadline());
+  return survey(*this, links_ ? silent | links_->refresh(deadline()) : silent, room);
+}
+
 void Member::fail(const Failure& failure) {
+  if (failure.kind == Failure::Kind::aborted) aborts_.fetch_add(1, std::memory_order_relaxed);
+  std::string text = failure.text.data();
+  if (!position_.in_job.empty())
+    text += fmt::format(" (this subgroup's ranks, from 0, are the job's {})", format_ranks(position_.in_job));
+  if (failure.kind == Failure::Kind::timeout && joined_.load() && !board_.failed() && !forked())
+    text += survey_ranks(failure.text.size() - std::min(text.size(), failure.text.size()));
   std::unique_lock lock(fail_mutex_);
-  board_.post_failure(
-      rank(), position_.in_job.empty()
-                  ? failure
-                  : Failure(failure.kind, fmt::format("{} (this subgroup's ranks, from 0, are the job's {})",
-                                                      failure.text.data(), format_ranks(position_.in_job))));
+  board_.post_failure(rank(), {failure.kind, text});
   Links* const links = links_.get();
   lock.unlock();  // The links call `adopt` under a mutex of their own.
   if (links != nullptr && !forked()) links->report(board_.failure());

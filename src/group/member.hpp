@@ -31,7 +31,7 @@ struct Position {
   std::optional<int> local_rank{};
   /// The group that this one is split from, which is used only during start-up.
   Member* parent = nullptr;
-  /// In a subgroup: each rank's number in the group that the job started as.
+  /// In a subgroup, or a group of survivors: each rank's number in the group that the job started as.
   std::vector<int> in_job{};
   /// How to hear from ranks that may be on other hosts, during start-up. Null if all are on this one.
   Exchange* exchange = nullptr;
@@ -133,6 +133,19 @@ class Member {
   /// Collective. Hands `mine` to this host's ranks in other processes, and returns theirs by rank.
   std::vector<Descriptor> swap_descriptors(const Descriptor& mine);
 
+  /// What `Reunion` needs of a group that may have failed. `number` tells its steps and attempts apart.
+  void contribute_to_reunion(std::uint64_t number, const void* payload, std::size_t bytes);
+  /// How many attempts there have been, and the set of ranks that they have left out.
+  struct Reunions {
+    std::uint64_t attempts = 0;
+    std::uint64_t left_out = 0;
+  };
+  Reunions& reunions() { return reunions_; }
+  /// How often this rank has aborted the group, whether or not it had failed.
+  std::uint32_t aborts() const { return aborts_.load(std::memory_order_relaxed); }
+  /// During start-up: whether a rank that was admitted has gone without taking its seat.
+  bool has_hung_up(int peer) const;
+
   // Health
 
   /// Throws if the group has failed.
@@ -141,7 +154,8 @@ class Member {
       raise();
     }
   }
-  /// Fails the group on all ranks, unless it has failed already. Any thread may call it.
+  /// Fails the group on all ranks, unless it has failed already. Any thread may call it. To a timeout it adds
+  /// what each rank is doing.
   void fail(const Failure& failure);
   /// Fails the group on this host, with what another host has reported.
   void adopt(const Failure& failure);
@@ -158,6 +172,7 @@ class Member {
   void join_hosts(Exchange& exchange);
   void leave();
   void exchange(const Call& call, const void* mine, std::size_t bytes, void* all);
+  std::string survey_ranks(std::size_t room) const;
   [[noreturn]] void raise();
 
   Id id_;
@@ -174,6 +189,9 @@ class Member {
   std::function<bool()> poller_;
   bool crowded_ = true;
   std::atomic<bool> noticed_ = false;
+  std::atomic<bool> joined_ = false;
+  std::atomic<std::uint32_t> aborts_ = 0;
+  Reunions reunions_;
   std::mutex fail_mutex_;
   std::unique_ptr<Hub> hub_;
   Board board_;

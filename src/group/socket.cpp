@@ -93,6 +93,11 @@ std::optional<Socket> Socket::accept() const {
   return socket;
 }
 
+bool Socket::has_hung_up() const {
+  pollfd interest{.fd = fd_.get(), .events = 0, .revents = 0};
+  return ::poll(&interest, 1, 0) > 0 && (interest.revents & POLLHUP) != 0;
+}
+
 Socket::Outcome Socket::send(std::span<const std::byte> message, std::span<const int> descriptors) const {
   Envelope envelope(const_cast<std::byte*>(message.data()), message.size());
   if (descriptors.empty()) {

@@ -30,6 +30,9 @@ class Socket {
   /// A message of another length counts as `closed`. Descriptors that this process has no room for are lost.
   Outcome receive(std::span<std::byte> message, std::vector<Descriptor>& descriptors) const;
 
+  /// Whether the other end has been closed.
+  bool has_hung_up() const;
+
   /// Returns when one of the sockets has something to read, or after `at_most`.
   static void poll(std::span<const Socket* const> sockets, std::chrono::milliseconds at_most);
 

@@ -82,8 +82,8 @@ std::vector<std::string> exchange(Store& store, int rank, int size, const std::s
 
 Store::~Store() = default;
 
-std::string Store::broadcast(int rank, int size, const std::string& value, milliseconds timeout) {
-  return exchange(*this, rank, size, rank == 0 ? value : "here", 1, timeout).front();
+std::string group::StoreExchange::broadcast(const std::string& mine) {
+  return exchange(store_, rank_, size_, rank_ == 0 ? mine : "here", 1, timeout_).front();
 }
 
 std::vector<std::string> Store::all_gather(int rank, int size, const std::string& value,

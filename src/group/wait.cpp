@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "group/diagnosis.hpp"
+#include "group/survey.hpp"
 
 namespace peerloom::group {
 
@@ -17,6 +18,8 @@ Wait::Clock::duration Wait::waited() {
 }
 
 void Wait::examine() {
+  stalled_ = true;
+  member_.board().seat(member_.rank()).host_stall.set(stall_of(member_, awaited_));
   const Failure failure =
       member_.board().failed() ? member_.board().failure() : diagnose(member_, awaited_, waited());
   // What was awaited may have come just before the trouble did, so the caller gets one more look.

@@ -41,6 +41,7 @@ class Wait {
   Wait& operator=(const Wait&) = delete;
   ~Wait() {
     if (asleep_) member_.board().seat(member_.rank()).sleepers.fetch_sub(1, std::memory_order_relaxed);
+    if (stalled_) member_.board().seat(member_.rank()).host_stall.set({});
   }
 
   void pause() {
@@ -79,6 +80,7 @@ class Wait {
   Awaited awaited_;
   int spins_;
   bool asleep_ = false;
+  bool stalled_ = false;
   bool doomed_ = false;
   std::uint32_t rings_ = 0;
   Clock::time_point start_{};

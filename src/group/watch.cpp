@@ -23,14 +23,15 @@ void make_robust(pthread_mutex_t& mutex) {
   if (errno != 0) throw_errno("cannot make the robust mutex by which peers notice a death");
 }
 
-/// Never for a mirror, whose mutex nobody holds.
 bool has_died(Seat& seat) {
-  if (seat.presence.load(std::memory_order_acquire) != Presence::present) return false;
-  const int result = ::pthread_mutex_trylock(&seat.alive);
-  if (result == 0 || result == EOWNERDEAD) ::pthread_mutex_unlock(&seat.alive);
-  // Once one rank has found the owner dead, the others find the mutex beyond recovery.
-  const bool orphaned = result == EOWNERDEAD || result == ENOTRECOVERABLE;
-  return orphaned && seat.presence.load(std::memory_order_acquire) == Presence::present;
+  if (seat.presence.load(std::memory_order_acquire) == Presence::present) {
+    const int result = ::pthread_mutex_trylock(&seat.alive);
+    // Said before the mutex is let go, which leaves it beyond recovery.
+    Presence present = Presence::present;
+    if (result == EOWNERDEAD) seat.presence.compare_exchange_strong(present, Presence::dead);
+    if (result == 0 || result == EOWNERDEAD) ::pthread_mutex_unlock(&seat.alive);
+  }
+  return seat.presence.load(std::memory_order_acquire) == Presence::dead;
 }
 
 }  // namespace
@@ -65,6 +66,7 @@ void Watch::run() {
   for (std::uint32_t rings = seat.watch_bell.rings(); !stopping_.load(); rings = seat.watch_bell.rings()) {
     look_for_deaths();
     do_chore();
+    seat.rounds.fetch_add(1, std::memory_order_release);  // Publishes the stalls to `survey`.
     report();
     seat.watch_bell.sleep(rings, period);
   }
@@ -76,12 +78,13 @@ void Watch::run() {
 }
 
 void Watch::look_for_deaths() {
-  if (member_.board().failed()) return;
+  // After a failure too, for those who go on in a smaller group.
   std::vector<int> dead;
   for (int peer = 0; peer < member_.size(); ++peer) {
-    if (peer != member_.rank() && has_died(member_.board().seat(peer))) dead.push_back(peer);
+    if (peer != member_.rank() && !member_.board().is_mirror(peer) && has_died(member_.board().seat(peer)))
+      dead.push_back(peer);
   }
-  if (!dead.empty()) member_.fail(Failure::death(dead));
+  if (!dead.empty() && !member_.board().failed()) member_.fail(Failure::death(dead));
 }
 
 void Watch::do_chore() {

@@ -44,7 +44,7 @@ Cache& cache_of() {
 const Digest& library_digest() {
   static const Digest digest = [] {
     Digest all = Digest::of(PEERLOOM_VERSION);
-    for (const Header& header : device_headers()) all.add(header.name).add(header.text);
+    for (const Source::Header& header : device_headers()) all.add(header.name).add(header.text);
     return all;
   }();
   return digest;

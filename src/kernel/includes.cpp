@@ -56,12 +56,12 @@ std::optional<std::string> read(const std::string& path) {
 class Includes::Search {
  public:
   Search(const Source& source, Includes& result) : result_(result) {
-    for (const Header& header : device_headers()) given_.insert(header.name);
-    for (const Header& header : source.headers) given_.insert(header.name);
+    for (const Source::Header& header : device_headers()) given_.insert(header.name);
+    for (const Source::Header& header : source.headers) given_.insert(header.name);
     for (const std::string& folder : source.include_folders) folders_.push_back(folder + "/");
     read_options(source.options);
     queue(source.name, false, source.text);
-    for (const Header& header : source.headers) queue(header.name, false, header.text);
+    for (const Source::Header& header : source.headers) queue(header.name, false, header.text);
   }
 
   void run() {

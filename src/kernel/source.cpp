@@ -35,8 +35,8 @@ void check_text(const std::string& name, const std::string& text) {
 
 void check_headers(const Source& source) {
   std::set<std::string_view> names;
-  for (const Header& header : device_headers()) names.insert(header.name);
-  for (const Header& header : source.headers) {
+  for (const Source::Header& header : device_headers()) names.insert(header.name);
+  for (const Source::Header& header : source.headers) {
     check_word("a header's name", header.name);
     check_text(header.name, header.text);
     if (header.name.starts_with('/') || ("/" + header.name + "/").find("/../") != std::string::npos) {
@@ -56,9 +56,9 @@ void remove_byte_order_mark(std::string& text) {
 
 }  // namespace
 
-std::span<const Header> device_headers() {
+std::span<const Source::Header> device_headers() {
   // Never destroyed: a thread may be building while the process exits.
-  static const auto& headers = *new std::vector<Header>{
+  static const auto& headers = *new std::vector<Source::Header>{
 #include "embedded_headers.inc"
   };
   return headers;
@@ -72,7 +72,7 @@ Source library_source(Backend backend, std::string name, std::string text) {
 
 void check(const Source& source) {
   std::size_t bytes = source.text.size();
-  for (const Header& header : source.headers) bytes += header.text.size();
+  for (const Source::Header& header : source.headers) bytes += header.text.size();
   if (bytes > most_source_bytes) {
     throw InvalidArgument(fmt::format("a source and its headers take at most {}, and {} takes {}",
                                       format_bytes(most_source_bytes), quote(source.name),
@@ -88,7 +88,7 @@ void check(const Source& source) {
 
 Source as_compiled(Source source) {
   remove_byte_order_mark(source.text);
-  for (Header& header : source.headers) remove_byte_order_mark(header.text);
+  for (Source::Header& header : source.headers) remove_byte_order_mark(header.text);
   source.headers.insert(source.headers.end(), device_headers().begin(), device_headers().end());
   return source;
 }
@@ -97,7 +97,7 @@ Digest digest_of(const Source& source) {
   // The counts say which list a part belongs to.
   Digest digest{source.headers.size() << 32 | source.include_folders.size(), source.options.size()};
   digest.add(source.name).add(source.text);
-  for (const Header& header : source.headers) digest.add(header.name).add(header.text);
+  for (const Source::Header& header : source.headers) digest.add(header.name).add(header.text);
   for (const auto* list : {&source.include_folders, &source.options, &source.instantiations}) {
     for (const std::string& word : *list) digest.add(word);
   }

@@ -12,7 +12,7 @@ namespace peerloom::kernel {
 inline constexpr std::size_t most_source_bytes = std::size_t{64} << 20;
 
 /// What is in include/peerloom/device/.
-std::span<const Header> device_headers();
+std::span<const Source::Header> device_headers();
 
 /// One of Peerloom's own kernels, whose arithmetic must give the same bits as the CPU's.
 Source library_source(Backend backend, std::string name, std::string text);

@@ -8,13 +8,15 @@
 #include "base/names.hpp"
 #include "base/text.hpp"
 #include "group/invitation.hpp"
+#include "group/reunion.hpp"
 #include "group/transport/transport.hpp"
 #include "ops/arguments.hpp"
 #include "ops/collectives.hpp"
-#include "ops/fused.hpp"
+#include "ops/fused/fused.hpp"
 #include "ops/halos.hpp"
 #include "ops/limits.hpp"
 #include "ops/one_sided.hpp"
+#include "ops/trace.hpp"
 #include "ops/tuning/agreement.hpp"
 #include "ops/two_sided.hpp"
 
@@ -85,7 +87,10 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
   two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);
   fused_ = std::make_unique<Fused>(*this);
   tuning_ = std::move(tuning);
-  start_tuning(position.parent != nullptr);
+  start_tuning(!position.in_job.empty());
+  member_.agree({.kind = Call::Kind::start}, group::attempt(rank(), [&] {
+                  if (!settings_.trace.empty()) trace_ = std::make_unique<Trace>(member_, settings_.trace);
+                }));
   const auto idle = [this] {
     // Asked from destructors. A device that has an error runs nothing more.
     try {
@@ -100,6 +105,7 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
     executor_->tend();
     heap_->sweep();
     halos_->sweep();
+    if (trace_) trace_->flush();
   });
 
   if (settings_.log >= LogLevel::info) {
@@ -148,12 +154,29 @@ void Engine::finish() noexcept {
   }
 }
 
+Settings Engine::settings_of_subgroup() const {
+  Settings inherited = settings_;
+  inherited.timeout = member_.timeout();
+  return inherited;
+}
+
 std::unique_ptr<Engine> Engine::split(int color, int key) {
   const auto subgroup = group::Invitation::split(member_, color, key);
   if (!subgroup) return nullptr;
-  Settings inherited = settings_;
-  inherited.timeout = member_.timeout();
-  return std::make_unique<Engine>(subgroup->id, subgroup->position, std::move(inherited), tuning_);
+  return std::make_unique<Engine>(subgroup->id, subgroup->position, settings_of_subgroup(), tuning_);
+}
+
+std::unique_ptr<Engine> Engine::shrink(std::span<const int> excluded) {
+  if (!member_.forked() && member_.board().failed()) finish();
+  Settings inherited = settings_of_subgroup();
+  // A SHMEM library cannot allocate without all of its PEs.
+  inherited.heap = Heap::native;
+  std::unique_ptr<Engine> survivors;
+  group::reunite(member_, excluded, [&](const group::Invitation& invitation) {
+    survivors.reset();
+    survivors = std::make_unique<Engine>(invitation.id, invitation.position, inherited, tuning_);
+  });
+  return survivors;
 }
 
 std::shared_ptr<const group::Region> Engine::allocate(std::size_t bytes) {

@@ -29,6 +29,7 @@ class Collectives;
 class Fused;
 class Halos;
 class OneSided;
+class Trace;
 class TuningFile;
 class TwoSided;
 struct TuningEntry;
@@ -56,6 +57,7 @@ class Engine {
 
   /// Collective. Null for a negative colour.
   std::unique_ptr<Engine> split(int color, int key);
+  std::unique_ptr<Engine> shrink(std::span<const int> excluded);
 
   /// Collective. The memory is released with the last reference.
   std::shared_ptr<const group::Region> allocate(std::size_t bytes);
@@ -65,6 +67,8 @@ class Engine {
   group::SymmetricHeap& heap() { return *heap_; }
   Halos& halos() { return *halos_; }
   Fused& fused() { return *fused_; }
+  /// Null unless one was asked for.
+  Trace* trace() const { return trace_.get(); }
   /// For a call that is made on one of the engine's parts.
   Turn take_turn() { return {member_, busy_}; }
 
@@ -103,6 +107,7 @@ class Engine {
 
  private:
   void start_tuning(bool subgroup);
+  Settings settings_of_subgroup() const;
 
   Settings settings_;
   group::Member member_;
@@ -119,6 +124,7 @@ class Engine {
   std::unique_ptr<TwoSided> two_sided_;
   std::unique_ptr<Halos> halos_;
   std::unique_ptr<Fused> fused_;
+  std::unique_ptr<Trace> trace_;
   std::atomic<bool> busy_ = false;
   bool closed_ = false;
   group::Member::Duty duty_;

@@ -127,8 +127,9 @@ void TwoSided::settle() {
                                                      sender, sent, receiver, received)});
   };
   for (int peer = 0; peer < member_.size(); ++peer) {
+    const bool closed = board.seat(peer).ledger.closed.load();  // First, since it publishes the counts.
     check(peer, rank);
-    if (board.seat(peer).ledger.closed.load()) check(rank, peer);
+    if (closed) check(rank, peer);
   }
 }
 

@@ -22,6 +22,11 @@ std::array<std::int64_t, 3> extents_of(const Tensor& tensor) {
   return extents;
 }
 
+/// What one rounding can change a value by, as a share of it.
+double last_place(DataType type) {
+  return type == DataType::bfloat16 ? 0x1p-8 : type == DataType::float16 ? 0x1p-11 : 0x1p-23;
+}
+
 double activated(Activation activation, double x) {
   switch (activation) {
     case Activation::relu: return std::max(x, 0.0);
@@ -55,8 +60,7 @@ RandomTensor::RandomTensor(backend::Device& device, Tensor shape, std::uint64_t 
   }
   memory_ = device.allocate_for_threads(host_.size());
   tensor_.data = memory_->bytes().data() + first_;
-  device.copy(memory_->bytes().data(), host_.data(), host_.size(), {});
-  device.synchronize({});
+  upload();
 }
 
 std::size_t RandomTensor::position(std::int64_t batch, std::int64_t row, std::int64_t column) const {
@@ -70,6 +74,21 @@ std::size_t RandomTensor::position(std::int64_t batch, std::int64_t row, std::in
 
 double RandomTensor::at(std::int64_t batch, std::int64_t row, std::int64_t column) const {
   return std::get<double>(value_at(tensor_.type, &host_[position(batch, row, column)]));
+}
+
+View RandomTensor::view() const {
+  const auto [batches, rows, columns] = extents_of(tensor_);
+  return {tensor_.data, static_cast<std::size_t>(batches * rows * columns), tensor_.type};
+}
+
+void RandomTensor::spoil() {
+  std::ranges::fill(host_, filler);
+  upload();
+}
+
+void RandomTensor::upload() {
+  device_->copy(memory_->bytes().data(), host_.data(), host_.size(), {});
+  device_->synchronize({});
 }
 
 void RandomTensor::download() {
@@ -87,35 +106,71 @@ std::size_t RandomTensor::count_strays() const {
   return rest.size() - static_cast<std::size_t>(std::ranges::count(rest, filler));
 }
 
+Expectation expectation_at(const Ingredients& from, const GemmOptions& plan, std::int64_t batch,
+                           std::int64_t row, std::int64_t column) {
+  const std::int64_t depth = extents_of(from.a->on_device())[2];
+  // Tensor cores cut their sums off and do not round them, so errors add up.
+  const double per_term = plan.tf32 ? 0x1p-10 : 0x1p-22 * (2 + std::sqrt(static_cast<double>(depth)) / 4);
+  double sum = 0;
+  double magnitude = 0;
+  const auto add = [&](double term) {
+    sum += term;
+    magnitude += std::abs(term);
+  };
+  for (std::int64_t k = 0; k < depth; ++k)
+    add(from.alpha * from.a->at(batch, row, k) * from.b->at(batch, k, column));
+  if (from.c != nullptr) add(from.beta * from.c->at(batch, row, column));
+  if (from.bias != nullptr) add(from.bias->at(0, 0, column));
+  const double value = activated(plan.activation, sum);
+  return {value, per_term * magnitude + (last_place(plan.type) + 0x1p-21) * std::abs(value) + 0x1p-22};
+}
+
+Expectation expectation_of_sum(std::span<const Expectation> products, double bias, const GemmOptions& plan) {
+  Expectation sum;
+  for (const Expectation& product : products)
+    sum = {sum.value + product.value, sum.allowed + product.allowed};
+  const double value = activated(plan.activation, sum.value + bias);
+  // No activation is steeper than this.
+  constexpr double slope = 1.2;
+  return {value, slope * (sum.allowed +
+                          (last_place(plan.type) + 0x1p-21) * (std::abs(sum.value) + std::abs(value)))};
+}
+
 std::size_t count_wrong(const RandomTensor& d, const Ingredients& from, const GemmOptions& plan,
                         std::size_t most) {
   const auto [batches, rows, columns] = extents_of(d.on_device());
-  const std::int64_t depth = extents_of(from.a->on_device())[2];
   const auto count = static_cast<std::size_t>(batches * rows * columns);
-  const double last_place = plan.type == DataType::bfloat16  ? 0x1p-8
-                            : plan.type == DataType::float16 ? 0x1p-11
-                                                             : 0x1p-23;
-  // Tensor cores cut their sums off and do not round them, so errors add up.
-  const double per_term = plan.tf32 ? 0x1p-10 : 0x1p-22 * (2 + std::sqrt(static_cast<double>(depth)) / 4);
   std::size_t wrong = 0;
   for (std::size_t i = 0; i < std::min(count, most); ++i) {
     const auto index = static_cast<std::int64_t>(count <= most ? i : scramble(i) % count);
     const std::int64_t batch = index / columns / rows;
     const std::int64_t row = index / columns % rows;
     const std::int64_t column = index % columns;
-    double sum = 0;
-    double magnitude = 0;
-    const auto add = [&](double term) {
-      sum += term;
-      magnitude += std::abs(term);
-    };
-    for (std::int64_t k = 0; k < depth; ++k)
-      add(from.alpha * from.a->at(batch, row, k) * from.b->at(batch, k, column));
-    if (from.c != nullptr) add(from.beta * from.c->at(batch, row, column));
-    if (from.bias != nullptr) add(from.bias->at(0, 0, column));
-    const double expected = activated(plan.activation, sum);
-    const double allowed = per_term * magnitude + (last_place + 0x1p-21) * std::abs(expected) + 0x1p-22;
-    if (!(std::abs(d.at(batch, row, column) - expected) <= allowed)) ++wrong;
+    if (!expectation_at(from, plan, batch, row, column).admits(d.at(batch, row, column))) ++wrong;
+  }
+  return wrong;
+}
+
+std::size_t count_wrong_norms(const NormIngredients& from, const RandomTensor& residual,
+                              const RandomTensor& output) {
+  const auto [batches, rows, width] = extents_of(output.on_device());
+  const double rounding = last_place(output.on_device().type) + 0x1p-18;
+  std::size_t wrong = 0;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    double squares = 0;
+    for (std::int64_t i = 0; i < width; ++i) squares += std::pow(residual.at(0, row, i), 2);
+    const double root = std::sqrt(squares / static_cast<double>(width) + from.epsilon);
+    for (std::int64_t i = 0; i < width; ++i) {
+      double sum = 0;
+      for (const RandomTensor* input : from.inputs) sum += input->at(0, row, i);
+      const double total = sum + from.residual->at(0, row, i);
+      const double found = residual.at(0, row, i);
+      if (!Expectation{total, rounding * (std::abs(sum) + std::abs(total)) * (1 + rounding) + 0x1p-18}.admits(
+              found))
+        ++wrong;
+      const double norm = found * from.weight->at(0, 0, i) / root;
+      if (!Expectation{norm, rounding * std::abs(norm) + 0x1p-22}.admits(output.at(0, row, i))) ++wrong;
+    }
   }
   return wrong;
 }

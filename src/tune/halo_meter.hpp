@@ -20,6 +20,9 @@ struct HaloRow {
   std::size_t calls = 0;
   /// Elements, summed over the ranks.
   std::size_t wrong = 0;
+
+  /// In GB/s: what a rank's halos hold, over the time.
+  double bandwidth() const { return static_cast<double>(halo_bytes) / time_us / 1e3; }
 };
 
 /// Times and checks exchanges as `Meter` does collectives. All ranks make the same calls on it.

@@ -52,7 +52,6 @@ std::optional<std::size_t> wrong_count(const Row& row, const Conditions& conditi
 
 /// Each is one line of plain text.
 std::string describe_workload(const Workload& workload);
-std::string describe_ranks(const Conditions& conditions);
 /// "4 ranks as threads on cuda (NVIDIA H200)", and how they share it.
 std::string describe_ranks(const Conditions& conditions);
 /// How the times were taken, in one sentence.

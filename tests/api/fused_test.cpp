@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <deque>
 
 #include "api/internals.hpp"
 #include "base/tensor.hpp"
@@ -22,7 +23,7 @@ using enum DataType;
 PEERLOOM_RANK_SUITE(FusedCalls, usual_modes);
 PEERLOOM_ALSO_ACROSS_HOSTS(FusedCalls, std::array{modes_across_hosts[0], modes_across_hosts[1]});
 PEERLOOM_RANK_SUITE(FusedErrors, thread_modes);
-PEERLOOM_RANK_SUITE(FusedGraphs, std::array{cuda_threads});
+PEERLOOM_RANK_SUITE(FusedOnGpus, std::array{cuda_threads});
 
 RandomTensor random(Group& group, DataType type, const Dimensions& shape, std::uint64_t seed,
                     double scale = 1) {
@@ -41,97 +42,192 @@ struct Extents {
   std::int64_t depth;
 };
 
+/// How a rank's operands lie in memory.
+enum class Lie : std::uint8_t { dense, weights_by_column, awkward };
+
+RandomTensor random(Group& group, DataType type, std::int64_t rows, std::int64_t columns, Lie lie,
+                    std::uint64_t seed, double scale = 1) {
+  const Dimensions strides = lie == Lie::dense ? Dimensions{columns, 1} : Dimensions{1, rows};
+  return {Internals::engine(group).device(),
+          {nullptr, type, {rows, columns}, strides},
+          seed,
+          scale,
+          lie == Lie::awkward};
+}
+
+/// Every element of a small result, and some of each row of a larger one.
+template <class Expect>
+void expect_rows(const RandomTensor& d, std::int64_t depth, const Expect& expect) {
+  const std::int64_t rows = d.on_device().shape[0];
+  const std::int64_t columns = d.on_device().shape[1];
+  const std::int64_t step = 1 + rows * columns * (depth + 8) / 2'000'000;
+  for (std::int64_t i = 0; i < rows * columns; i += step | 1) {
+    const tune::Expectation due = expect(i / columns, i % columns);
+    ASSERT_NEAR(d.at(0, i / columns, i % columns), due.value, due.allowed)
+        << "at " << i / columns << ", " << i % columns << " of " << rows << " x " << columns << " x "
+        << depth;
+  }
+  for (std::int64_t i = 0; i < rows * columns; ++i)
+    ASSERT_FALSE(std::isnan(d.at(0, i / columns, i % columns))) << i;
+  EXPECT_EQ(d.count_strays(), 0U);
+}
+
+void check_gathering(Group& group, DataType type, Extents extents, Lie lie, bool keeps_rows) {
+  const auto [rows, columns, depth] = extents;
+  const std::int64_t all = rows * group.size();
+  const Lie others = lie == Lie::awkward ? lie : Lie::dense;
+  const RandomTensor whole = random(group, type, all, depth, others, 1);
+  const RandomTensor b =
+      random(group, type, depth, columns, lie, 10 + group.rank(), 2 / std::sqrt(depth + 1.0));
+  const RandomTensor c = random(group, type, all, columns, others, 2);
+  const RandomTensor bias = random(group, type, {columns}, 3);
+  RandomTensor d = random(group, type, all, columns, others, 4);
+  RandomTensor gathered = random(group, type, all, depth, others, 5);
+  d.spoil();
+  group.barrier();
+  all_gather_matmul(group,
+                    {share(group, whole, 0), b.on_device(), d.on_device(), c.on_device(), bias.on_device()},
+                    {}, keeps_rows ? std::optional(gathered.on_device()) : std::nullopt);
+  group.barrier();
+  d.download();
+  gathered.download();
+  expect_rows(d, depth, [&](std::int64_t row, std::int64_t column) {
+    return tune::expectation_at({&whole, &b, &c, &bias}, {type}, 0, row, column);
+  });
+  if (keeps_rows) {
+    expect_rows(gathered, 0, [&](std::int64_t row, std::int64_t column) {
+      return tune::Expectation{whole.at(0, row, column), 0};
+    });
+  }
+  Internals::engine(group).meet();
+}
+
+/// `all_reduce` gets `spare_rows` more than the ranks can share equally.
+void check_reducing(Group& group, DataType type, Extents extents, Lie lie, std::int64_t spare_rows = 0) {
+  const auto [rows, columns, depth] = extents;
+  const GemmOptions plan{type, Activation::relu};
+  const std::int64_t all = rows * group.size() + spare_rows;
+  const Lie others = lie == Lie::awkward ? lie : Lie::dense;
+  std::deque<RandomTensor> as;
+  std::deque<RandomTensor> bs;
+  for (int rank = 0; rank < group.size(); ++rank) {
+    as.push_back(random(group, type, all, depth, others, 10 + rank));
+    bs.push_back(random(group, type, depth, columns, lie, 100 + rank, 1 / std::sqrt(depth + 1.0)));
+  }
+  const RandomTensor bias = random(group, type, {columns}, 200 + group.rank());
+  RandomTensor whole = random(group, type, all, columns, others, 4);
+  RandomTensor part = random(group, type, rows, columns, others, 5);
+  whole.spoil();
+  part.spoil();
+  group.barrier();
+  Product product{.a = as[group.rank()].on_device(),
+                  .b = bs[group.rank()].on_device(),
+                  .d = whole.on_device(),
+                  .bias = bias.on_device(),
+                  .alpha = 2};
+  matmul_all_reduce(group, product, {.activation = plan.activation, .stream = group.stream()});
+  product.a = product.a.slice(0, 0, all - spare_rows);
+  product.d = part.on_device();
+  matmul_reduce_scatter(group, product, {plan.activation});
+  group.barrier();
+  whole.download();
+  part.download();
+  const auto due = [&](std::int64_t row, std::int64_t column) {
+    std::vector<tune::Expectation> products;
+    products.reserve(as.size());
+    for (std::size_t rank = 0; rank < as.size(); ++rank)
+      products.push_back(
+          tune::expectation_at({.a = &as[rank], .b = &bs[rank], .alpha = 2}, {type}, 0, row, column));
+    return tune::expectation_of_sum(products, bias.at(0, 0, column), plan);
+  };
+  expect_rows(whole, depth * group.size(), due);
+  expect_rows(part, depth * group.size(),
+              [&, first = group.rank() * rows](std::int64_t row, std::int64_t column) {
+                return due(first + row, column);
+              });
+  Internals::engine(group).meet();
+}
+
 TEST_P(FusedCalls, AllGatherMatmulMultipliesAllRanksRowsAndKeepsThem) {
-  for (const int ranks : on_sycl() ? std::vector{2} : std::vector{1 + across_hosts(), 3}) {
+  for (const int ranks : on_sycl() ? std::vector{3 - across_hosts()} : std::vector{1 + across_hosts(), 3}) {
     run(ranks, [](Group& group) {
-      // The fourth takes more than one piece.
-      for (const auto [rows, columns, depth] :
-           {Extents{5, 33, 20}, {0, 4, 4}, {3, 4, 0}, {9, 2, 500'000}, {130, 8, 8}}) {
-        const std::int64_t all = rows * group.size();
-        const RandomTensor a = random(group, bfloat16, {all, depth}, 1);
-        const RandomTensor b =
-            random(group, bfloat16, {depth, columns}, 10 + group.rank(), 2 / std::sqrt(depth + 1.0));
-        const RandomTensor c = random(group, bfloat16, {all, columns}, 2);
-        const RandomTensor bias = random(group, bfloat16, {columns}, 3);
-        RandomTensor d = random(group, bfloat16, {all, columns}, 4);
-        RandomTensor gathered = random(group, bfloat16, {all, depth}, 5);
-        all_gather_matmul(group,
-                          {share(group, a, 0), b.on_device(), d.on_device(), c.on_device(), bias.on_device()},
-                          {}, gathered.on_device());
-        d.download();
-        gathered.download();
-        EXPECT_EQ(tune::count_wrong(d, {&a, &b, &c, &bias}, {bfloat16}, depth > 100 ? 6 : 5000), 0U) << depth;
-        EXPECT_EQ(d.count_strays(), 0U);
-        for (std::int64_t i = 0; i < all * depth; i += 1 + depth / 100)
-          ASSERT_EQ(gathered.at(0, i / depth, i % depth), a.at(0, i / depth, i % depth)) << i;
-        group.barrier();
+      // The fourth has rows too long for one kernel, and takes more than one piece. The last takes more
+      // rounds than there are slots.
+      for (const Extents extents : {Extents{5, 33, 20},
+                                    {0, 4, 4},
+                                    {3, 4, 0},
+                                    {6, 2, 600'000},
+                                    {130, 8, 8},
+                                    {7, group.rank() * 8, 520},
+                                    {19'000 / group.size(), 16, 24}}) {
+        for (const bool keeps_rows : {true, false})
+          check_gathering(group, bfloat16, extents, Lie::dense, keeps_rows);
       }
     });
   }
 }
 
 TEST_P(FusedCalls, ReducingProductsSumOverRanksAndThenActivate) {
-  for (const int ranks : on_sycl() ? std::vector{2} : std::vector{1 + across_hosts(), 3}) {
+  for (const int ranks : on_sycl() ? std::vector{3 - across_hosts()} : std::vector{1 + across_hosts(), 3}) {
     run(ranks, [](Group& group) {
-      const GemmOptions plan{float32, Activation::relu};
-      for (const auto [rows, columns, depth] : {Extents{5, 33, 7}, {0, 4, 4}, {3, 4, 0}, {300, 7500, 1}}) {
-        const std::int64_t all = rows * group.size();
-        const RandomTensor a = random(group, float32, {all, depth * group.size()}, 1);
-        const RandomTensor b = random(group, float32, {depth * group.size(), columns}, 2);
-        const RandomTensor bias = random(group, float32, {columns}, 3);
-        RandomTensor whole = random(group, float32, {all, columns}, 4);
-        RandomTensor part = random(group, float32, {rows, columns}, 5);
-        Product product{.a = share(group, a, 1),
-                        .b = share(group, b, 0),
-                        .d = whole.on_device(),
-                        .bias = bias.on_device(),
-                        .alpha = 2};
-        matmul_all_reduce(group, product, {.activation = plan.activation, .stream = group.stream()});
-        product.d = part.on_device();
-        matmul_reduce_scatter(group, product, {plan.activation});
-        whole.download();
-        part.download();
-        EXPECT_EQ(tune::count_wrong(whole, {.a = &a, .b = &b, .bias = &bias, .alpha = 2}, plan, 5000), 0U)
-            << rows;
-        for (std::int64_t i = 0; i < rows * columns; i += 1 + columns / 100) {
-          ASSERT_NEAR(part.at(0, i / columns, i % columns),
-                      whole.at(0, group.rank() * rows + i / columns, i % columns), 1e-5)
-              << i;
-        }
-        group.barrier();
-      }
+      // As above. From the fifth on, an all-reduce takes two hops.
+      for (const Extents extents : {Extents{5, 33, 7},
+                                    {0, 4, 4},
+                                    {3, 4, 0},
+                                    {4, 400'000, 1},
+                                    {30, 3'000, 2},
+                                    {19'000 / group.size(), 21, 3}})
+        check_reducing(group, float32, extents, Lie::dense, extents.rows % 3);
     });
   }
 }
 
+TEST_P(FusedOnGpus, ProductsTakeEveryTileAndWayOfLying) {
+  run(4, [](Group& group) {
+    // The ranks need not have the same kernel.
+    const Lie mixed = group.rank() == 1 ? Lie::awkward : Lie::weights_by_column;
+    for (const Lie lie : {Lie::weights_by_column, mixed}) {
+      for (const Extents extents :
+           {Extents{4, 520, 136}, {100, 1'032, 264}, {330, 4'096, 72}, {5'000, 264, 64}}) {
+        check_gathering(group, bfloat16, extents, lie, true);
+        check_reducing(group, bfloat16, extents, lie, 3);
+      }
+    }
+    // Few rows fill the workspace, so that parts are shorter than tiles.
+    check_gathering(group, float16, {300, 136, 20'000}, Lie::dense, false);
+    check_reducing(group, float16, {300, 20'000, 8}, mixed);
+  });
+}
+
 TEST_P(FusedCalls, AllReduceRmsNormUpdatesTheResidualAndNormalisesIt) {
-  run(2, [](Group& group) {
-    for (const auto& [rows, width] : {std::pair<std::int64_t, std::int64_t>(3, 2500), {1, 1}, {0, 8}}) {
-      const auto view = [](const RandomTensor& tensor) {
-        const Tensor& dense = tensor.on_device();
-        return View(dense.data, static_cast<std::size_t>(dense.shape[0] * dense.shape[1]), dense.type);
-      };
-      const std::array inputs{random(group, float16, {rows, width}, 0),
-                              random(group, float16, {rows, width}, 1)};
+  options().staging_bytes = 4 * mib;
+  run(3 - across_hosts(), [](Group& group) {
+    // On a device, the last two take flags and not packets, and then separate kernels.
+    for (const auto& [rows, width] : {std::pair<std::int64_t, std::int64_t>(3, 2'500),
+                                      {1, 4},
+                                      {0, 8},
+                                      {70, 20},
+                                      {2, 20'000},
+                                      {2, 9'001},
+                                      {40, 8'192},
+                                      {70, 8'192}}) {
+      std::deque<RandomTensor> inputs;
+      std::vector<const RandomTensor*> summed;
+      summed.reserve(group.size());
+      for (int rank = 0; rank < group.size(); ++rank)
+        summed.push_back(&inputs.emplace_back(random(group, float16, {rows, width}, rank)));
       RandomTensor output = random(group, float16, {rows, width}, group.rank());
-      const RandomTensor before = random(group, float16, {rows, width}, 2);
-      RandomTensor residual = random(group, float16, {rows, width}, 2);
-      const RandomTensor weight = random(group, float16, {1, width}, 3);
-      all_reduce_rms_norm(group, {view(output), view(residual), view(weight), view(output), 0.25F});
+      const RandomTensor before = random(group, float16, {rows, width}, 10 + group.rank());
+      RandomTensor residual = random(group, float16, {rows, width}, 10 + group.rank());
+      const RandomTensor weight = random(group, float16, 1, width, Lie::awkward, 20);
+      group.barrier();
+      all_reduce_rms_norm(group, {output.view(), residual.view(), weight.view(), output.view(), 0.25F});
+      group.barrier();
       output.download();
       residual.download();
-      for (std::int64_t row = 0; row < rows; ++row) {
-        double squares = 0;
-        for (std::int64_t i = 0; i < width; ++i) squares += std::pow(residual.at(0, row, i), 2);
-        const double root = std::sqrt(squares / static_cast<double>(width) + 0.25);
-        for (std::int64_t i = 0; i < width; ++i) {
-          ASSERT_NEAR(residual.at(0, row, i),
-                      before.at(0, row, i) + inputs[0].at(0, row, i) + inputs[1].at(0, row, i), 2e-3);
-          ASSERT_NEAR(output.at(0, row, i), residual.at(0, row, i) * weight.at(0, 0, i) / root, 1e-3);
-        }
-      }
+      EXPECT_EQ(tune::count_wrong_norms({summed, &before, &weight, 0.25}, residual, output), 0U) << width;
       EXPECT_EQ(output.count_strays() + residual.count_strays(), 0U);
-      group.barrier();
+      Internals::engine(group).meet();
     }
   });
 }
@@ -215,7 +311,7 @@ TEST_P(FusedErrors, InArgumentsLeaveTheGroupUsable) {
   });
 }
 
-TEST_P(FusedGraphs, ReplayWithNewData) {
+TEST_P(FusedOnGpus, GraphsReplayWithNewData) {
   run(2, [](Group& group) {
     ops::Engine& engine = Internals::engine(group);
     const DeviceArray<float> a(group, {0, 0});
@@ -223,10 +319,16 @@ TEST_P(FusedGraphs, ReplayWithNewData) {
     const DeviceArray<float> d(group, {0});
     const Product product{Tensor::of(a.data(), {1, 2}), Tensor::of(b.data(), {2, 1}),
                           Tensor::of(d.data(), {1, 1})};
+    const DeviceArray<float> row(group, {0, 0});
+    const DeviceArray<float> residual(group, {0, 0});
+    const RmsNorm norm{a.span(), residual.span(), b.span(), row.span()};
     matmul_all_reduce(group, product);
+    all_reduce_rms_norm(group, norm);
     engine.meet();
-    const auto graph = engine.device().accelerator()->capture(
-        group.stream(), [&] { matmul_all_reduce(group, product, {.stream = group.stream()}); });
+    const auto graph = engine.device().accelerator()->capture(group.stream(), [&] {
+      matmul_all_reduce(group, product, {.stream = group.stream()});
+      all_reduce_rms_norm(group, norm, group.stream());
+    });
     for (const float value : {1.0F, 2.0F}) {
       upload(group, a.span(), {value, static_cast<float>(group.rank())});
       engine.meet();
@@ -234,6 +336,7 @@ TEST_P(FusedGraphs, ReplayWithNewData) {
       group.synchronize(group.stream());
       engine.meet();
       EXPECT_THAT(d.values(), testing::ElementsAre(2 * value + 10));
+      EXPECT_THAT(residual.values(), testing::ElementsAre(value * (value + 1), value));
     }
   });
 }

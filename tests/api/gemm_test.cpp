@@ -11,7 +11,9 @@
 #include "base/activation.hpp"
 #include "base/tensor.hpp"
 #include "ops/gemm/kernels.hpp"
+#include "ops/tuning/file.hpp"
 #include "support/fixture.hpp"
+#include "support/temporary_folder.hpp"
 #include "support/throws.hpp"
 #include "tune/gemm_case.hpp"
 
@@ -215,6 +217,26 @@ TEST_P(GemmKernels, TakeEveryTile) {
         expect_right(backend(), plan, {.m = 300, .n = 515, .k = 139, .pitch_unit = pitch_unit});
     }
   }
+}
+
+TEST_P(GemmKernels, FollowTheTuningFileForItsShapeAloneUnlessGivenATile) {
+  const Device device(backend());
+  const TemporaryFolder folder;
+  const Options tuned{.tuning = folder / "tuning.json"};
+  const Tile odd{128, 64};
+  ops::TuningFile::merge_into(
+      folder / "tuning.json", {},
+      std::array{ops::TunedTile{{device.name(), backend(), float32, false, 5, 6, 7}, odd}});
+  const auto source = [&](const GemmOptions& plan, const Options& options, std::int64_t m) {
+    const auto matrix = [](const Dimensions& shape) {
+      return Tensor{nullptr, float32, shape, strides_of(shape)};
+    };
+    return Gemm(device, plan, options).source(Product{matrix({m, 7}), matrix({7, 6}), matrix({m, 6})});
+  };
+  EXPECT_EQ(source({}, tuned, 5), source({.tile = odd}, {}, 5));
+  EXPECT_NE(source({}, tuned, 5), source({}, {}, 5));
+  EXPECT_EQ(source({}, tuned, 4), source({}, {}, 4));
+  EXPECT_EQ(source({.tile = Tile{}}, tuned, 5), source({.tile = Tile{}}, {}, 5));
 }
 
 /// On SYCL's CPU device, these two take the ways that a GPU does.

@@ -161,21 +161,22 @@ TEST(Language, APlanComesBackFromItsFile) {
   const Plan plan = chain("chain", 3, {.root = 2}).lower({.threads = 96, .replicas = 5});
   const std::string path = testing::TempDir() + "peerloom-plan-" + std::to_string(::getpid());
   plan.save(path);
-  const Plan loaded = Plan::load(path);
+  const Plan loaded = Plan::from_file(path);
   std::filesystem::remove(path);
-  EXPECT_EQ(loaded.json(), plan.json());
+  EXPECT_EQ(loaded.to_json(), plan.to_json());
   EXPECT_THAT(loaded.listing(),
               testing::AllOf(HasSubstr("root 2"), HasSubstr("96 threads"), HasSubstr("5 replicas")));
-  EXPECT_THAT(refusal([&] { return Plan::load(path); }), HasSubstr(path));
-  EXPECT_THAT(refusal([&] { return Plan::parse(plan.json().substr(0, 99)); }), HasSubstr("cut off"));
+  EXPECT_THAT(refusal([&] { return Plan::from_file(path); }), HasSubstr(path));
+  EXPECT_THAT(refusal([&] { return Plan::from_json(plan.to_json().substr(0, 99)); }), HasSubstr("cut off"));
 }
 
 TEST(Language, AFaultOfAnImportedPlanIsNotLostOnTheWay) {
-  const Plan plan = Plan::parse(R"({"name": "x", "collective": "test", "protocol": "Simple", "inplace": false,
+  const Plan plan =
+      Plan::from_json(R"({"name": "x", "collective": "test", "protocol": "Simple", "inplace": false,
     "gpus": [{"id": 0, "input_chunks": 1, "output_chunks": 1, "scratch_chunks": 0, "semaphores": [{"init_value": 0}],
       "threadblocks": [{"id": 0, "ops": [{"name": "sem_release", "semaphore_ids": [0]}]}]}]})");
   EXPECT_FALSE(plan.renamed("y").verify().sound());
-  EXPECT_THAT(refusal([&] { return plan.json(); }), HasSubstr("not sound: unbalanced"));
+  EXPECT_THAT(refusal([&] { return plan.to_json(); }), HasSubstr("not sound: unbalanced"));
 }
 
 TEST(Language, ABuiltInPlanIsFoundByName) {
@@ -192,13 +193,13 @@ TEST(Language, ABuiltInPlanIsFoundByName) {
 TEST(Language, ANameIsOnlyText) {
   const std::string name = std::string("\x1b[2J\n\0\"'*/</text><script>", 25) + std::string(1 << 20, 'x');
   const Plan plan = chain(name, 2).lower();
-  EXPECT_EQ(Plan::parse(plan.json()).name(), name);
+  EXPECT_EQ(Plan::from_json(plan.to_json()).name(), name);
   for (const std::string& text : {plan.listing(), plan.svg(), refusal([&] { return chain(name, 0); })}) {
     EXPECT_LT(text.size(), 10000);
     EXPECT_EQ(text.find_first_of(std::string("\x1b\0", 2)), std::string::npos);
   }
   EXPECT_THAT(plan.svg(), Not(HasSubstr("<script")));
-  EXPECT_EQ(Plan::parse(plan.renamed("\xff").json()).name(), "\xef\xbf\xbd");
+  EXPECT_EQ(Plan::from_json(plan.renamed("\xff").to_json()).name(), "\xef\xbf\xbd");
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ void forget_launchers_and_settings() {
                                     "PEERLOOM_JOB",
                                     "PEERLOOM_BACKEND",
                                     "PEERLOOM_HEAP",
-                                    "PEERLOOM_TIMEOUT"};
+                                    "PEERLOOM_TIMEOUT",
+                                    "PEERLOOM_TRACE"};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     for (const std::string_view prefix : {"OMPI_", "PMI_", "PMIX_", "SLURM_", "TORCHELASTIC_"}) {

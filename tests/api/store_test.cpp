@@ -23,7 +23,6 @@ TEST_P(UsersStore, GathersAndBroadcastsAnyBytesAgainAndAgain) {
       const std::vector<std::string> values = {std::string{round, '\0', '\xff'}, "",
                                                std::string(5'000, round)};
       EXPECT_EQ(store.all_gather(rank.number(), 3, values[rank.number()], ample), values);
-      EXPECT_EQ(store.broadcast(rank.number(), 3, values[rank.number()], ample), values[0]);
     }
   });
 }
@@ -48,8 +47,6 @@ TEST_P(UsersStore, ATimeoutListsTheMissingRanks) {
     constexpr std::chrono::milliseconds brief(20);
     EXPECT_TRUE(throws<Timeout>([&] { store.all_gather(1, 4, "", brief); }, {"ranks 0, 2 and 3"}));
     EXPECT_TRUE(throws<Timeout>([&] { store.barrier(1, 2, brief); }, {"rank 0"}));
-    EXPECT_TRUE(
-        throws<Timeout>([&] { store.broadcast(1, 2, "", std::chrono::milliseconds(0)); }, {"rank 0"}));
   });
 }
 

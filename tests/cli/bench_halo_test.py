@@ -33,7 +33,7 @@ class BenchHalo(unittest.TestCase):
 
     def test_a_shape_on_a_grid_with_every_boundary(self) -> None:
         for boundary in ("zero", "periodic", "reflect", "replicate", "keep"):
-            for more in ("--layout channels_last", "--faces-only --ranks threads"):
+            for more in ("--layout channels_last", "--faces-only --ranks-as threads"):
                 report = self.report(
                     f"-n 4 --shape 2x3x5x7 --grid 2x2 --width 2 --boundary {boundary} {more}"
                 )

@@ -144,7 +144,7 @@ class BuiltInCollectives(PlanTest):
     def test_the_plan_gives_what_the_arguments_leave_out(self) -> None:
         self.write("gather/direct -n 3 --root 2")
         self.save(json.loads(self.file.read_text()) | {"name": "mine"})
-        for words in ("", "Gather -n 3 --root 2", "--ranks threads"):
+        for words in ("", "Gather -n 3 --root 2", "--ranks-as threads"):
             report = self.report(f"{words} -e 16")
             shown = [report[key] for key in ("collective", "ranks", "root", "buffers", "in_place")]
             self.assertEqual(shown, ["gather", 3, 2, "symmetric", False])
@@ -245,10 +245,10 @@ class Refusals(PlanTest):
 
     def test_a_pipe_serves_only_threads(self) -> None:
         text = json.dumps(neighbour_sums())
-        self.assertEqual(call("bench -e 16 --plan /dev/stdin --ranks threads", text=text).returncode, 0)
+        self.assertEqual(call("bench -e 16 --plan /dev/stdin --ranks-as threads", text=text).returncode, 0)
         result = call("bench --plan /dev/stdin", text=text)
         self.assertEqual(result.returncode, 2)
-        self.assertIn("--ranks threads", result.stderr)
+        self.assertIn("--ranks-as threads", result.stderr)
 
 
 @unittest.skipUnless(MSCCLPP.is_dir(), "PEERLOOM_MSCCLPP_PLANS names no folder of MSCCL++ plans")

@@ -67,7 +67,7 @@ class Running(BenchTest):
             self.assertEqual((report["op"], report["pre_multiplied"]), ("sum", True))
 
     def test_ranks_are_threads_on_request(self) -> None:
-        self.assertEqual(self.report("bench all_reduce -n 2 -e 16 --ranks threads")["ranks_as"], "threads")
+        self.assertEqual(self.report("bench all_reduce -n 2 -e 16 --ranks-as threads")["ranks_as"], "threads")
 
     def test_sycl_runs_processes_or_says_why_it_cannot(self) -> None:
         words = "bench all_reduce -n 2 --backend sycl -b 1k -e 1M -f 1024"
@@ -94,13 +94,13 @@ class Running(BenchTest):
         self.assertEqual(rows, [(size, "two_shot_direct") for size in (6, 18, 54)])
 
     def test_a_size_beyond_memory_fails_cleanly(self) -> None:
-        result = call("bench all_reduce -n 2 --ranks threads -b 100T")
+        result = call("bench all_reduce -n 2 --ranks-as threads -b 100T")
         self.assertEqual((result.returncode, result.stdout), (1, ""))
         self.assertRegex(result.stderr, r"needs 200 TiB of memory")
 
     def test_an_unavailable_backend_is_reported_once(self) -> None:
         for kind in ("threads", "processes"):
-            result = call(f"bench all_reduce -n 4 --backend cuda --ranks {kind}", CUDA_VISIBLE_DEVICES="")
+            result = call(f"bench all_reduce -n 4 --backend cuda --ranks-as {kind}", CUDA_VISIBLE_DEVICES="")
             self.assertEqual((result.returncode, len(result.stderr.splitlines())), (1, 1), result.stderr)
 
     def test_on_a_gpu(self) -> None:
@@ -110,7 +110,7 @@ class Running(BenchTest):
             report = self.report(f"bench {collective} -n 3 --backend cuda -b 1k -e 16M -f 128 {options}")
             self.assertEqual((report["backend"], report["ranks_as"]), ("cuda", "threads"))
         self.report("bench reduce -n 3 --backend cuda -b 1k -e 16M -f 128 --root 1 -d e4m3 -o premul_sum")
-        self.report("bench all_reduce -n 2 --backend cuda --ranks processes -b 1k -e 1k")
+        self.report("bench all_reduce -n 2 --backend cuda --ranks-as processes -b 1k -e 1k")
 
 
 class Spelling(BenchTest):
@@ -158,7 +158,7 @@ class BadCalls(unittest.TestCase):
         self.refused("all_to_all -n 4 --algorithm direct --in-place", "cannot run with --in-place")
         self.refused("scatter -n 4 --root 4", "from 0 to 3")
         self.refused("scatter --root -1", "from 0 to 0")
-        self.refused("all_reduce --ranks threads", "needs -n")
+        self.refused("all_reduce --ranks-as threads", "needs -n")
         self.refused("all_reduce -n 4", "PEERLOOM_TIMEOUT", PEERLOOM_TIMEOUT="soon")
         for options, advice in {
             "-n 0": "from 1 to 64",
@@ -175,8 +175,7 @@ class BadCalls(unittest.TestCase):
             "-o xor": "sum, product",
             "--backend tpu": "cpu, cuda",
             "--buffers pinned": "plain, symmetric",
-            "--ranks fibers": "processes, threads",
-            "--ranks 4": "with -n",
+            "--ranks-as fibers": "processes, threads",
             "--algorithm magic": "one_shot",
             "--algorithm two_shot_direct --buffers plain": "--buffers symmetric",
             "--root 1": "for broadcast, reduce",

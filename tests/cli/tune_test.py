@@ -78,7 +78,7 @@ class TuneTest(unittest.TestCase):
 class Searching(TuneTest):
     def test_bench_runs_what_was_chosen_for_each_collective(self) -> None:
         sizes = "-n 2 -b 256 -e 256k -f 32"
-        report = self.tune(f"{' '.join(COLLECTIVES)} {sizes} --seconds 400")
+        report = self.tune(f"{' '.join(COLLECTIVES)} {sizes} --time-limit 400")
         self.assertEqual((report["ending"], report["dropped"]), ("complete", []))
         for collective in COLLECTIVES:
             for buffers in ("plain", "symmetric"):
@@ -116,7 +116,9 @@ class Searching(TuneTest):
     def test_an_interrupt_keeps_what_was_found(self) -> None:
         for ranks in ("processes", "threads"):
             self.file.unlink(missing_ok=True)
-            words = f"tune {' '.join(COLLECTIVES)} -n 2 -f 2 --ranks {ranks} -o t.json --report {ranks}.html"
+            words = (
+                f"tune {' '.join(COLLECTIVES)} -n 2 -f 2 --ranks-as {ranks} -o t.json --report {ranks}.html"
+            )
             with subprocess.Popen(
                 [CLI, *words.split()],
                 stdout=subprocess.PIPE,
@@ -133,13 +135,13 @@ class Searching(TuneTest):
             self.assertIn("interrupted", Page(self.folder / f"{ranks}.html").text)
 
     def test_the_time_limit_ends_it(self) -> None:
-        self.assertEqual(self.tune("all_reduce -n 2 -e 1M --seconds 0.01")["ending"], "out_of_time")
+        self.assertEqual(self.tune("all_reduce -n 2 -e 1M --time-limit 0.01")["ending"], "out_of_time")
 
     def test_on_sycl(self) -> None:
         if self.call("bench all_gather -e 16 --backend sycl").returncode != 0 and "CI" not in os.environ:
             self.skipTest("there is no SYCL device")
         words = "all_to_all -n 2 -b 256k -e 256k --buffers plain --backend sycl"
-        report = self.tune(f"{words} --seconds 400")
+        report = self.tune(f"{words} --time-limit 400")
         self.assertEqual(report["dropped"], [])
         self.assertGreater(len(report["rows"][0]["candidates"]), 2)
         self.assertEqual({entry["backend"] for entry in self.entries()}, {"sycl"})
@@ -154,7 +156,7 @@ class Searching(TuneTest):
             ("all_reduce -n 2 -o no/t.json", "cannot write no/t.json"),
             ("all_reduce -n 2 -o t.json --report no/r.html", "cannot write no/r.html"),
             ("all_reduce -n 2 -o t.json --report ./t.json", "the same file"),
-            ("all_reduce -n 2 -o t.json --seconds soon", "a positive number"),
+            ("all_reduce -n 2 -o t.json --time-limit soon", "a positive number"),
             ("all_reduce -n 2 -o t.json -d f32,real", "'real' is not one of"),
             ("all_gather -n 8 -o t.json -e 16", "no size reaches the 32 bytes"),
             ("all_reduce -n 2 -o t.json --plan plan.json", "is for 3 ranks"),

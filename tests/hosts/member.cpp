@@ -57,7 +57,8 @@ Invitation invite(const std::string& way, Store* store, const Settings& settings
   const int size = number_in("WORLD_SIZE");
   if (way == "store") return Invitation::from_store(*store, rank, size, settings);
   Id id = way == "id" ? Id::create() : Id::create_for_hosts();
-  const std::string text = store->broadcast(rank, size, std::string(bytes_in(id)), std::chrono::minutes(1));
+  const std::string text =
+      store->all_gather(rank, size, std::string(bytes_in(id)), std::chrono::minutes(1)).front();
   std::memcpy(id.bytes.data(), text.data(), sizeof id);
   return Invitation::from_id(id, rank, size, settings);
 }

@@ -25,7 +25,7 @@ class Tuning(HostsCase):
 
     def test_three_collectives_are_tuned_and_stay_right(self) -> None:
         file = self.folder() / "tuning.json"
-        tune = (CLI, "tune", *COLLECTIVES, *SIZES, "-o", str(file), "--seconds", "100", "--json")
+        tune = (CLI, "tune", *COLLECTIVES, *SIZES, "-o", str(file), "--time-limit", "100", "--json")
         report = self.report(self.launch(LAYOUT, *tune))
         self.assertEqual((report["ending"], report["hosts"], report["dropped"]), ("complete", 2, []))
         for collective in COLLECTIVES:

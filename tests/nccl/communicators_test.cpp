@@ -52,6 +52,29 @@ TEST_P(Nccl, OneThreadMakesAndSplitsAllRanksInGroups) {
   EXPECT_THAT(ncclGetLastError(nullptr), says("has been destroyed"));
 }
 
+TEST_P(Nccl, ShrinksAndWithItsFlagEndsWhatWaitsForTheExcluded) {
+  for (const int flags : {0, shrink_abort}) {
+    const std::vector<Rank> ranks = init_all(3);
+    std::array<Comm, 2> rest{};
+    const int excluded = 1;
+    EXPECT_EQ(ncclCommShrink(ranks[1].comm, &excluded, 1, rest.data(), nullptr, 0), Result::invalid_argument);
+    ncclGroupStart();
+    for (int i = 0; i < 2; ++i)
+      EXPECT_EQ(ncclCommShrink(ranks[2 * i].comm, &excluded, 1, &rest[i], nullptr, flags), ok);
+    ASSERT_EQ(ncclGroupEnd(), ok) << ncclGetLastError(nullptr);
+    EXPECT_EQ(state_of(ranks[1].comm) == ok, flags == 0);
+    EXPECT_EQ(place_in(rest[1]), std::pair(1, 2));
+    const std::array<Array<int>, 2> data{{{1}, {2}}};
+    ncclGroupStart();
+    for (int i = 0; i < 2; ++i)
+      ncclAllReduce(data[i].at(), data[i].at(), 1, Type::int32, Op::sum, rest[i], ranks[2 * i].stream);
+    ASSERT_EQ(ncclGroupEnd(), ok);
+    for (Comm comm : rest) EXPECT_EQ(ncclCommDestroy(comm), ok);
+    EXPECT_EQ(data[0].values(), std::vector{3});
+    for (const Rank& rank : ranks) EXPECT_EQ(ncclCommAbort(rank.comm), ok);
+  }
+}
+
 TEST_P(Nccl, ANonBlockingStartIsInProgressUntilAllHaveCome) {
   Id id;
   ncclGetUniqueId(&id);

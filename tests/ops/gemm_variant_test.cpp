@@ -4,7 +4,7 @@
 #include "base/activation.hpp"
 #include "kernel/cache.hpp"
 #include "kernel/source.hpp"
-#include "ops/gemm/norm.hpp"
+#include "ops/fused/norm_kernels.hpp"
 #include "ops/gemm/variant.hpp"
 
 namespace peerloom::ops::gemm {
@@ -50,11 +50,13 @@ TEST(GemmVariant, CompilesForEveryEngineTileAndActivation) {
     GTEST_SKIP() << error.what();
   }
   std::size_t turn = 0;
-  const auto expect_binary = [&](const char* target, Engine engine, DataType type, Tile tile,
-                                 int cluster = 1) {
+  const auto expect_binary = [&](const char* target, Engine engine, DataType type, Tile tile, int cluster = 1,
+                                 std::optional<Fusion> fusion = {}) {
     ++turn;
     const GemmOptions plan{type, values_of<Activation>().at(turn % values_of<Activation>().size())};
-    const std::string text = source_of({engine, tile, cluster, turn % 2 == 0, turn / 2 % 2 == 0}, plan);
+    const std::string text = source_of({engine, tile, cluster, turn % 2 == 0, turn / 2 % 2 == 0, fusion,
+                                        fusion ? static_cast<int>(turn * turn % 37 + 1) : 1},
+                                       plan);
     const kernel::Bundle bundle =
         kernel::Cache::of(Backend::cuda)
             .build_for_targets(kernel::library_source(Backend::cuda, kernel_name, text), {target},
@@ -62,8 +64,11 @@ TEST(GemmVariant, CompilesForEveryEngineTileAndActivation) {
     const backend::Binary& binary = bundle.codes().front()->binary();
     // The assembler says so if it has to run Hopper's products one by one.
     EXPECT_EQ(binary.log, "") << text;
+    namespace layout = detail::gemm;
+    const std::array bytes{sizeof(Problem), sizeof(layout::hopper::Launch), sizeof(layout::FusedLaunch),
+                           sizeof(layout::hopper::FusedLaunch)};
     EXPECT_EQ(binary.kernels.at(0).parameters.at(0).bytes,
-              engine == Engine::hopper ? sizeof(detail::gemm::hopper::Launch) : sizeof(Problem));
+              bytes.at((fusion ? 2 : 0) + (engine == Engine::hopper ? 1 : 0)));
   };
   expect_binary("sm_90a", Engine::hopper, bfloat16, {128, 256}, 2);
   expect_binary("sm_90a", Engine::hopper, float16, {128, 192}, 2);
@@ -74,10 +79,21 @@ TEST(GemmVariant, CompilesForEveryEngineTileAndActivation) {
   expect_binary("sm_100", Engine::warps, float16, {64, 128});
   expect_binary("sm_75", Engine::plain, float16, {128, 128});
   expect_binary("sm_90", Engine::plain, float32, {64, 64});
-  EXPECT_NO_THROW(
-      kernel::Cache::of(Backend::cuda)
-          .build_for_targets(kernel::library_source(Backend::cuda, norm_kernel_name, norm_source(bfloat16)),
-                             {"sm_90"}, resolve({})));
+  using enum Fusion;
+  expect_binary("sm_90a", Engine::hopper, bfloat16, {128, 256}, 2, all_gather);
+  expect_binary("sm_90a", Engine::hopper, float16, {128, 192}, 2, reduce_scatter);
+  expect_binary("sm_90a", Engine::hopper, bfloat16, {64, 64}, 1, all_reduce_one_shot);
+  expect_binary("sm_90a", Engine::hopper, bfloat16, {128, 128}, 1, all_reduce_two_shot);
+  expect_binary("sm_80", Engine::warps, bfloat16, {64, 64}, 1, all_gather);
+  expect_binary("sm_75", Engine::plain, float32, {64, 64}, 1, all_reduce_two_shot);
+  for (const std::string& text :
+       {fused::norm_source(float32), fused::reducing_norm_source(bfloat16, 11, true),
+        fused::reducing_norm_source(float16, 4, false)}) {
+    EXPECT_NO_THROW(
+        kernel::Cache::of(Backend::cuda)
+            .build_for_targets(kernel::library_source(Backend::cuda, fused::norm_kernel_name, text),
+                               {"sm_90"}, resolve({})));
+  }
 }
 
 }  // namespace

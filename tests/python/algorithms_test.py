@@ -68,7 +68,7 @@ def test_a_plan_is_stored_and_pickled(tmp_path):
     plan = all_pairs(2).lower()
     plan.save(tmp_path / "plän.json")
     assert (
-        pl.Plan.load(tmp_path / "plän.json").listing()
+        pl.Plan.from_file(tmp_path / "plän.json").listing()
         == pickle.loads(pickle.dumps(plan)).listing()
         == plan.listing()
     )

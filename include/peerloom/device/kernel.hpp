@@ -233,11 +233,11 @@ template <class T>
 }
 
 /// Meets one block of every other rank, and afterwards sees what those blocks wrote before. The group has
-/// `most_barriers` of them, each for one block of a rank at a time. Their counts are in device memory, so
+/// `max_barriers` of them, each for one block of a rank at a time. Their counts are in device memory, so
 /// they go on from launch to launch and from replay to replay.
 [[nodiscard]] PEERLOOM_INLINE bool barrier(const Peers& peers, u32 index) {
-  if (index >= most_barriers) [[unlikely]] {
-    detail::report_misuse(peers, detail::Fault::no_barrier, -1, index, 0, most_barriers);
+  if (index >= max_barriers) [[unlikely]] {
+    detail::report_misuse(peers, detail::Fault::no_barrier, -1, index, 0, max_barriers);
     return false;
   }
   const detail::Share share = detail::whole_block();

@@ -38,6 +38,6 @@ struct alignas(16) Packet {
 };
 
 /// How many barriers a group has.
-inline constexpr u32 most_barriers = 1024;
+inline constexpr u32 max_barriers = 1024;
 
 }  // namespace peerloom::device

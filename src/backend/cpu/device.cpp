@@ -92,6 +92,8 @@ class Host final : public Device {
     for (std::string line; std::getline(cpus, line);) {
       if (line.starts_with("model name")) return std::string(trim(line.substr(line.find(':') + 1)));
     }
+    if (std::string id; std::ifstream("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1") >> id)
+      return "Arm " + id;
     return "CPU";
   }
   Identity identity() const override { return {}; }

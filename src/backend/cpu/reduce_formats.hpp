@@ -104,7 +104,8 @@ struct Format<Float16, Limit> {
   using Stored = hn::Rebind<std::uint16_t, D>;
   static constexpr std::size_t parts = 1;
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || \
+    ((HWY_TARGET & PEERLOOM_ANY_NEON) != 0 && HWY_ARCH_ARM_A64)
   using Halves = hn::Rebind<hwy::float16_t, D>;
 
   static HWY_INLINE hn::Vec<D> widen(hn::Vec<Stored> halves) {

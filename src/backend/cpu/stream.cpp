@@ -46,6 +46,8 @@ namespace peerloom::backend::cpu {
 HWY_EXPORT(stream_bytes);
 
 std::size_t streaming_threshold(int ranks) {
+  // Elsewhere Highway has no store that passes the caches by.
+  if (HWY_ARCH_X86 == 0) return ~std::size_t{0};
   // `sysconf` would add up all of a socket's, of which a core has only one.
   static const std::size_t cache = [] {
     std::size_t kib = 0;

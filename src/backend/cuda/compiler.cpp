@@ -93,7 +93,7 @@ class Program {
   explicit Program(const Source& source) {
     std::vector<const char*> names;
     std::vector<const char*> texts;
-    for (const Header& header : source.headers) {
+    for (const Source::Header& header : source.headers) {
       names.push_back(header.name.c_str());
       texts.push_back(header.text.c_str());
     }

@@ -150,6 +150,7 @@ class Gpu final : public Accelerator {
     return allocator_.import(descriptor, bytes);
   }
   void admit(const Memory& memory) override { allocator_.admit(memory); }
+  bool has_atomics_on_peers() const override { return allocator_.has_atomics_on_peers(); }
   std::shared_ptr<void> host_memory(std::size_t bytes) override { return allocator_.host_memory(bytes); }
   bool reaches(const void* address) override {
     const Scope scope(context_);

@@ -33,6 +33,7 @@ inline constexpr int launch_programmatic_serialization = 6;
 inline constexpr int tensor_map_uint16 = 1;
 inline constexpr int tensor_map_swizzle_128 = 3;
 inline constexpr int tensor_map_promote_256 = 3;
+inline constexpr int link_has_atomics = 3;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_no_timing = 2;
 inline constexpr unsigned host_portable_and_mapped = 3;
@@ -110,6 +111,7 @@ struct Driver {
   Entry<char*, int, int> device_name{library, "cuDeviceGetName"};
   Entry<void*, int> device_uuid{library, "cuDeviceGetUuid_v2"};
   Entry<int*, int, int> device_attribute{library, "cuDeviceGetAttribute"};
+  Entry<int*, int, int, int> link_attribute{library, "cuDeviceGetP2PAttribute"};
 
   Entry<Handle*, int> retain_primary_context{library, "cuDevicePrimaryCtxRetain"};
   Entry<Handle*> current_context{library, "cuCtxGetCurrent"};
@@ -119,6 +121,7 @@ struct Driver {
   Entry<Size*, Size*> memory_info{library, "cuMemGetInfo_v2"};
   Entry<Size*, const AllocationProperties*, int> granularity{library, "cuMemGetAllocationGranularity"};
   Entry<Allocation*, Size, const AllocationProperties*, Flags> create{library, "cuMemCreate"};
+  Entry<AllocationProperties*, Allocation> properties{library, "cuMemGetAllocationPropertiesFromHandle"};
   Entry<Allocation> release{library, "cuMemRelease"};
   Entry<Address*, Size, Size, Address, Flags> reserve{library, "cuMemAddressReserve"};
   Entry<Address, Size> unreserve{library, "cuMemAddressFree"};

@@ -50,6 +50,17 @@ class Mapping final : public Memory {
     admitted_.push_back(device);
   }
 
+  /// A GPU that this process cannot see cannot be asked about, and counts as one with none.
+  bool has_atomics_from(int device) const {
+    AllocationProperties properties;
+    if (driver().properties.unchecked(&properties, allocation_) != success) return false;
+    const int owner = properties.location.device;
+    int native = 0;
+    return owner == device ||
+           (driver().link_attribute.unchecked(&native, link_has_atomics, device, owner) == success &&
+            native != 0);
+  }
+
   std::span<std::byte> bytes() const override { return {std::bit_cast<std::byte*>(address_), bytes_}; }
 
   Descriptor share() const override {
@@ -106,16 +117,20 @@ std::shared_ptr<Memory> Allocator::allocate(std::size_t bytes) const {
   return map(context_, device_, allocation, size);
 }
 
-std::shared_ptr<Memory> Allocator::import(const Descriptor& descriptor, std::size_t bytes) const {
+std::shared_ptr<Memory> Allocator::import(const Descriptor& descriptor, std::size_t bytes) {
   const Scope scope(context_);
   Allocation allocation = 0;
   driver().import_handle(&allocation, descriptor.get(), handle_posix_descriptor);
-  return map(context_, device_, allocation, bytes);
+  std::shared_ptr<Memory> memory = map(context_, device_, allocation, bytes);
+  admit(*memory);
+  return memory;
 }
 
-void Allocator::admit(const Memory& memory) const {
+void Allocator::admit(const Memory& memory) {
   const Scope scope(context_);
-  dynamic_cast<const Mapping&>(memory).admit(device_);
+  const auto& mapping = dynamic_cast<const Mapping&>(memory);
+  mapping.admit(device_);
+  if (!mapping.has_atomics_from(device_)) has_atomics_on_peers_ = false;
 }
 
 // Pages are kept for reuse: freeing pinned memory waits for running kernels and holds up all launches,

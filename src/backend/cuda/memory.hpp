@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -17,13 +18,15 @@ class Allocator {
 
   std::size_t free_bytes() const;
   std::shared_ptr<Memory> allocate(std::size_t bytes) const;
-  std::shared_ptr<Memory> import(const Descriptor& descriptor, std::size_t bytes) const;
-  void admit(const Memory& memory) const;
+  std::shared_ptr<Memory> import(const Descriptor& descriptor, std::size_t bytes);
+  void admit(const Memory& memory);
+  bool has_atomics_on_peers() const { return has_atomics_on_peers_; }
   std::shared_ptr<void> host_memory(std::size_t bytes);
 
  private:
   Handle context_;
   int device_;
+  std::atomic<bool> has_atomics_on_peers_ = true;
   std::mutex pages_mutex_;
   /// By size.
   std::map<std::size_t, std::vector<void*>> spare_pages_;

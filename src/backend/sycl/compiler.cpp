@@ -50,7 +50,7 @@ std::string string_literal(std::string_view text) {
 
 /// Returns the file that holds the source's text.
 std::string write_files(const Workshop& workshop, const Source& source) {
-  for (const Header& header : source.headers) workshop.write("include/" + header.name, header.text);
+  for (const Source::Header& header : source.headers) workshop.write("include/" + header.name, header.text);
   std::string text = fmt::format("#line 1 {}\n{}\n", string_literal(source.name), source.text);
   text += fmt::format(
       "\n#line 1 \"instantiations\"\ntemplate <int, auto>\n"

@@ -9,6 +9,7 @@
 
 #include "execute/device/kernel_faults.hpp"
 #include "group/diagnosis.hpp"
+#include "group/rank_set.hpp"
 #include "plan/halo/label.hpp"
 
 namespace peerloom::execute {
@@ -26,10 +27,6 @@ Failure explain(const group::Member& member, const detail::Mailbox& mailbox) {
   const Fault& fault = mailbox.fault;
   const auto call = group::Call::from({fault.call[0], fault.call[1]});
   const group::Awaited signal{.compare = static_cast<Compare>(fault.call[0]), .value = fault.call[1]};
-  std::vector<int> absent;
-  for (int peer = 0; peer < member.size(); ++peer) {
-    if ((fault.absent >> peer & 1) != 0) absent.push_back(peer);
-  }
   const group::BlockEnd own{member.rank(), fault.peers_call[0]};
   const group::BlockEnd peers{fault.peer, fault.peers_call[1]};
   const bool message = call.kind == group::Call::Kind::send || call.kind == group::Call::Kind::receive ||
@@ -51,7 +48,7 @@ Failure explain(const group::Member& member, const detail::Mailbox& mailbox) {
                                            fault.peer, std::bit_cast<plan::halo::Label>(mailbox.labels[1]))};
     case Fault::timeout:
       if (message) return message_timed_out(member, call);
-      return timed_out(member, describe(call) + " on its device", absent, fault.peer);
+      return timed_out(member, describe(call) + " on its device", group::ranks_in(fault.absent), fault.peer);
     case Fault::left: return left_early(member, describe(call), fault.peer);
     case Fault::signal_timeout: return signal_timed_out(member, signal);
     case Fault::signal_abandoned: return signal_abandoned(member, signal);
@@ -88,7 +85,26 @@ void DeviceHealth::poll() {
   member_.fail(explain(member_, *mailbox_));
 }
 
+void DeviceHealth::show_stall() {
+  // A waiting kernel says so again within a millisecond, unless it is taking turns on the device.
+  constexpr std::chrono::milliseconds lifetime(250);
+  const auto now = std::chrono::steady_clock::now();
+  const auto read = [](detail::u64& word) { return std::atomic_ref(word).load(std::memory_order_acquire); };
+  group::StallNote& note = member_.board().seat(member_.rank()).device_stall;
+  if (read(mailbox_->stalled) != 0) {
+    detail::Stall& stall = mailbox_->stall;
+    const auto call = group::Call::from({read(stall.call[0]), read(stall.call[1])});
+    note.set({call.kind != group::Call::Kind::none ? call : group::Call{.kind = group::Call::Kind::signal},
+              read(stall.ranks)});
+    std::atomic_ref(mailbox_->stalled).store(0, std::memory_order_release);
+    stalled_at_ = now;
+  } else if (now - stalled_at_ > lifetime) {
+    note.set({});
+  }
+}
+
 void DeviceHealth::tend() {
+  show_stall();
   poll();
   std::atomic_ref(mailbox_->clock_ns).store(now_ns(), std::memory_order_relaxed);
   std::atomic_ref(mailbox_->timeout_ns)

@@ -19,8 +19,12 @@ class DeviceHealth {
   void tend();
 
  private:
+  void show_stall();
+
   group::Member& member_;
   std::shared_ptr<detail::Mailbox> mailbox_;
+  /// When a kernel last said that it is waiting.
+  std::chrono::steady_clock::time_point stalled_at_{};
 };
 
 }  // namespace peerloom::execute

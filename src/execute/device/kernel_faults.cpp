@@ -14,6 +14,7 @@ std::string name_wait(const Fault& fault) {
   if (fault.call[0] == Fault::in_barrier) return fmt::format("a kernel's barrier({})", fault.call[1]);
   if (fault.call[0] == Fault::in_packets)
     return fmt::format("a kernel's wait_packets(tag {})", fault.call[1]);
+  if (fault.call[0] == Fault::in_product) return "the kernel of a fused product";
   return "a kernel's wait_until()";
 }
 

@@ -15,7 +15,7 @@ constexpr std::size_t slots = 1 + group::Board::max_windows;
 }  // namespace
 
 std::size_t WindowTables::bytes_for(int ranks) {
-  return (device::most_barriers + slots) * static_cast<std::size_t>(ranks) * sizeof(detail::u64);
+  return (device::max_barriers + slots) * static_cast<std::size_t>(ranks) * sizeof(detail::u64);
 }
 
 WindowTables::WindowTables(backend::Accelerator& device, Stream own_stream, const group::SymmetricHeap& heap,
@@ -28,7 +28,7 @@ WindowTables::WindowTables(backend::Accelerator& device, Stream own_stream, cons
       start_(arena.bytes - bytes_for(static_cast<int>(arena.peers.size()))) {}
 
 std::byte* WindowTables::table(std::size_t slot) const {
-  return arena_.local + start_ + (device::most_barriers + slot) * arena_.peers.size() * sizeof(detail::u64);
+  return arena_.local + start_ + (device::max_barriers + slot) * arena_.peers.size() * sizeof(detail::u64);
 }
 
 void WindowTables::write(std::size_t slot, const std::vector<std::byte*>& addresses) {

@@ -51,6 +51,7 @@ struct Frame {
     answer,
     failure,
     goodbye,
+    reunion,
   };
   static constexpr std::size_t longest = 8192;
 

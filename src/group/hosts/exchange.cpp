@@ -1,7 +1,5 @@
 #include "group/hosts/exchange.hpp"
 
-#include <array>
-
 #include "group/hosts/start.hpp"
 #include "group/member.hpp"
 
@@ -15,17 +13,10 @@ void GroupExchange::sit_out(Member& member) {
 }
 
 std::vector<std::string> GroupExchange::all_gather(const std::string& mine, const Tend& /*tend*/) {
-  struct Value {
-    std::size_t length = 0;
-    std::array<char, longest_value> bytes{};
-  } own;
-  own.length = mine.copy(own.bytes.data(), own.bytes.size());
-  const std::vector<Value> all = member_.gather({.kind = Call::Kind::start}, own);
+  const std::vector<Value> all = member_.gather({.kind = Call::Kind::start}, Value(mine));
   std::vector<std::string> values;
-  for (const int rank : ranks_) {
-    const Value& value = all[static_cast<std::size_t>(rank)];
-    values.emplace_back(value.bytes.data(), std::min(value.length, longest_value));
-  }
+  values.reserve(ranks_.size());
+  for (const int rank : ranks_) values.push_back(all[static_cast<std::size_t>(rank)].text());
   return values;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -33,6 +35,18 @@ class Exchange {
   virtual void check() {}
   /// Tells the others why this rank gives up, if it can.
   virtual void abandon(const Failure& /*failure*/) {}
+
+ protected:
+  /// As it goes through a board.
+  class Value {
+   public:
+    explicit Value(std::string_view text = {}) : length_(text.copy(bytes_.data(), bytes_.size())) {}
+    std::string text() const { return {bytes_.data(), std::min(length_, longest_value)}; }
+
+   private:
+    std::array<char, longest_value> bytes_{};
+    std::size_t length_;
+  };
 };
 
 /// Through the user's store.
@@ -42,6 +56,8 @@ class StoreExchange final : public Exchange {
       : store_(store), rank_(rank), size_(size), timeout_(timeout) {}
 
   std::vector<std::string> all_gather(const std::string& mine, const Tend& tend) override;
+  /// Rank 0's value.
+  std::string broadcast(const std::string& mine);
 
  private:
   Store& store_;

@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "group/member.hpp"
+#include "group/rank_set.hpp"
 #include "group/thread.hpp"
 
 namespace peerloom::group {
@@ -21,8 +22,6 @@ constexpr auto tick = 50ms;
 /// A rank may exit because of a failure of which the news is still on its way here.
 constexpr auto grace = 50ms;
 
-constexpr std::uint64_t bit(int rank) { return std::uint64_t{1} << rank; }
-
 /// A rank's seat as far as one peer reads it. The calls up to `latest` that are new to the peer follow.
 struct Snapshot {
   std::uint64_t latest = 0;
@@ -30,6 +29,8 @@ struct Snapshot {
   std::uint64_t received = 0;
   std::uint32_t replays = 0;
   std::uint32_t closed = 0;
+  Stall host_stall{};
+  Stall device_stall{};
 };
 
 std::string write_snapshot(const Seat& seat, int peer, std::uint64_t& shown) {
@@ -52,6 +53,8 @@ std::string write_snapshot(const Seat& seat, int peer, std::uint64_t& shown) {
   snapshot.closed = seat.ledger.closed.load() ? 1 : 0;
   snapshot.sent = seat.ledger.sent[static_cast<std::size_t>(peer)].load();
   snapshot.received = seat.ledger.received[static_cast<std::size_t>(peer)].load();
+  snapshot.host_stall = seat.host_stall.get();
+  snapshot.device_stall = seat.device_stall.get();
   return std::string(bytes_in(snapshot)) + calls;
 }
 
@@ -64,16 +67,18 @@ bool read_snapshot(std::string_view body, Seat& mirror, int rank) {
   mirror.ledger.sent[static_cast<std::size_t>(rank)].store(snapshot.sent);
   mirror.ledger.received[static_cast<std::size_t>(rank)].store(snapshot.received);
   mirror.ledger.closed.store(snapshot.closed != 0);
+  mirror.host_stall.set(snapshot.host_stall);
+  mirror.device_stall.set(snapshot.device_stall);
   return true;
 }
 
-bool read_contribution(std::string_view body, Seat& mirror) {
+bool read_contribution(std::string_view body, std::span<Contribution> places) {
   std::uint64_t meeting = 0;
   if (!take(body, meeting)) return false;
-  Contribution& contribution = mirror.contributions[meeting % 2];
+  Contribution& contribution = places[meeting % places.size()];
   if (!take(body, contribution.call) || body.size() > Contribution::capacity) return false;
   std::memcpy(contribution.payload.data(), body.data(), body.size());
-  contribution.number.store(meeting);  // Pairs with the load in `Member::exchange`.
+  contribution.number.store(meeting);  // Pairs with the loads of `Member::exchange` and `Reunion`.
   return true;
 }
 
@@ -94,7 +99,7 @@ void Links::add(int peer, Connection connection) {
   const std::scoped_lock lock(mutex_);
   connections_[static_cast<std::size_t>(peer)] = std::move(connection);
   member_.board().seat(peer).presence.store(Presence::present);
-  unread_ |= bit(peer);  // Frames may have come in with the end of the handshake.
+  unread_ |= set_of(peer);  // Frames may have come in with the end of the handshake.
   ::eventfd_write(alarm_.get(), 1);
 }
 
@@ -104,11 +109,12 @@ void Links::broadcast(Kind kind, std::string_view body) {
   }
 }
 
-void Links::contribute(std::uint64_t meeting, const Call& call, const void* payload, std::size_t bytes) {
-  std::string body = std::string(bytes_in(meeting)).append(bytes_in(call));
+void Links::contribute(Kind kind, std::uint64_t number, const Call& call, const void* payload,
+                       std::size_t bytes) {
+  std::string body = std::string(bytes_in(number)).append(bytes_in(call));
   if (bytes != 0) body.append(static_cast<const char*>(payload), bytes);
   const std::scoped_lock lock(mutex_);
-  broadcast(Kind::contribution, body);
+  broadcast(kind, body);
 }
 
 void Links::report(const Failure& failure) {
@@ -128,13 +134,14 @@ void Links::show_if_still() {
   for (int peer = 0; peer < member_.size(); ++peer) show(peer, Kind::snapshot);
 }
 
-void Links::refresh() {
+std::uint64_t Links::refresh(Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   for (int peer = 0; peer < member_.size(); ++peer) {
-    if (connections_[static_cast<std::size_t>(peer)]) unanswered_ |= bit(peer);
+    if (connections_[static_cast<std::size_t>(peer)]) unanswered_ |= set_of(peer);
     show(peer, Kind::question);
   }
-  answered_.wait_for(lock, 1s, [&] { return unanswered_ == 0 || member_.board().failed(); });
+  answered_.wait_until(lock, deadline, [&] { return unanswered_ == 0 || member_.board().failed(); });
+  return unanswered_;
 }
 
 void Links::leave() {
@@ -183,7 +190,7 @@ void Links::serve() {
 
     const std::uint64_t unread = std::exchange(unread_, 0);
     for (int peer = 0; peer < member_.size(); ++peer) {
-      if (interests[static_cast<std::size_t>(peer)].revents != 0 || (unread & bit(peer)) != 0) read(peer);
+      if (interests[static_cast<std::size_t>(peer)].revents != 0 || (unread & set_of(peer)) != 0) read(peer);
     }
     if (Clock::now() >= next_tick) {
       show_if_still();
@@ -205,16 +212,18 @@ void Links::read(int peer) {
   if (!left) {
     const int error = connection.error();
     (error == 0 || error == ECONNRESET || error == EPIPE ? dead_ : cut_off_).push_back(peer);
+    member_.board().seat(peer).presence.store(Presence::dead);
     verdict_at_ = std::min(verdict_at_, Clock::now() + grace);
   }
   connection = Connection();
-  unanswered_ &= ~bit(peer);
+  unanswered_ &= ~set_of(peer);
 }
 
 bool Links::apply(int peer, const Frame& frame) {
   Seat& mirror = member_.board().seat(peer);
   std::string_view body = frame.body;
-  if (frame.kind == Kind::contribution) return read_contribution(body, mirror);
+  if (frame.kind == Kind::contribution) return read_contribution(body, mirror.contributions);
+  if (frame.kind == Kind::reunion) return read_contribution(body, mirror.reunion);
   if (frame.kind == Kind::failure) {
     Failure failure;
     if (!take(body, failure)) return false;
@@ -227,7 +236,7 @@ bool Links::apply(int peer, const Frame& frame) {
   }
   if (!read_snapshot(body, mirror, member_.rank())) return false;
   if (frame.kind == Kind::question) show(peer, Kind::answer);
-  if (frame.kind == Kind::answer) unanswered_ &= ~bit(peer);
+  if (frame.kind == Kind::answer) unanswered_ &= ~set_of(peer);
   // Publishes the final log to `diagnose`.
   if (frame.kind == Kind::goodbye) mirror.presence.store(Presence::left);
   return true;

@@ -28,11 +28,14 @@ class Links {
 
   /// The peer is present from now on.
   void add(int peer, Connection connection);
-  void contribute(std::uint64_t meeting, const Call& call, const void* payload, std::size_t bytes);
+  /// `kind` says whether it is to a meeting or to a reunion.
+  void contribute(Frame::Kind kind, std::uint64_t number, const Call& call, const void* payload,
+                  std::size_t bytes);
   /// Passes on the first failure that it is given.
   void report(const Failure& failure);
-  /// Shows each peer this rank's seat as it is now, and fetches theirs. Waits a second at most.
-  void refresh();
+  /// Shows each peer this rank's seat as it is now, and fetches theirs. Returns the set of those that have
+  /// not answered by `deadline`.
+  std::uint64_t refresh(std::chrono::steady_clock::time_point deadline);
   /// Ends the thread, and tells the peers that this rank has left.
   void leave();
 

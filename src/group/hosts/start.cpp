@@ -112,8 +112,7 @@ class Wiring {
   std::vector<int> missing_;
 };
 
-}  // namespace
-
+/// Numbers what is the same for the ranks of one host from 0, in order of first appearance.
 std::vector<int> number_hosts(const std::vector<int>& labels) {
   std::map<int, int> numbers;
   std::vector<int> hosts;
@@ -123,6 +122,8 @@ std::vector<int> number_hosts(const std::vector<int>& labels) {
   }
   return hosts;
 }
+
+}  // namespace
 
 std::vector<int> find_hosts(Member& member, Exchange& exchange, int centre) {
   // Ranks send each other structures as they lie in memory, so they must be of one release.

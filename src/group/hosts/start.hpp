@@ -15,9 +15,6 @@ struct Credentials;
 /// How often a group that spans hosts uses its exchange: once in each function below.
 inline constexpr int rounds_of_start_up = 2;
 
-/// Numbers what is the same for the ranks of one host from 0, in order of first appearance.
-std::vector<int> number_hosts(const std::vector<int>& labels);
-
 /// Each rank's host. Two ranks share one if they came to the same hub, here that of rank `centre`.
 std::vector<int> find_hosts(Member& member, Exchange& exchange, int centre);
 

@@ -48,7 +48,11 @@ std::vector<Block> Blocks::agree_on_unused(Member& member, const Call& call) {
     Marks marks;
     {
       const std::scoped_lock lock(mutex_);
-      for (std::size_t i = 0; i < count; ++i) marks[i] = blocks_[first + i].use_count() == 1;
+      for (std::size_t i = 0; i < count; ++i) {
+        marks[i] = blocks_[first + i].use_count() == 1;
+        // The count is read with no order. Dropping a copy acquires what the last holder did.
+        if (marks[i]) std::ignore = std::shared_ptr(blocks_[first + i]);
+      }
     }
     for (const Marks& theirs : member.gather(call, marks)) marks &= theirs;
     for (std::size_t i = 0; i < count; ++i) {

@@ -82,7 +82,8 @@ std::string_view Courier::advice_on(int rank) {
 }
 
 Wire::Registration Courier::enrol(std::span<std::byte> memory) {
-  if (!direct_ || memory.empty() || std::ranges::none_of(peers_, &Peer::rma)) return {};
+  // What a network card writes to a GPU is not ordered for a kernel that is already running.
+  if (!direct_ || cuda_ || memory.empty() || std::ranges::none_of(peers_, &Peer::rma)) return {};
   return wire_->enrol(memory.data(), memory.size(), cuda_);
 }
 

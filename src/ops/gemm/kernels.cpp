@@ -4,6 +4,7 @@
 #include <list>
 
 #include "backend/cuda/tensor_map.hpp"
+#include "base/arithmetic.hpp"
 #include "execute/device/loading.hpp"
 #include "kernel/cache.hpp"
 #include "kernel/source.hpp"
@@ -27,6 +28,27 @@ hopper::TensorMap map_of(const backend::Device& device, const Matrix& matrix, St
                .box = {hopper::box, box_lines, 1}});
 }
 
+hopper::Factors factors_of(const backend::Device& device, const Problem& problem) {
+  return {map_of(device, problem.a, {problem.batches, problem.rows, problem.depth}, hopper::box),
+          map_of(device, problem.b, {problem.batches, problem.columns, problem.depth}, hopper::box)};
+}
+
+/// Short enough to keep all of a rank's crews busy, and long enough to be worth a ticket and a fence.
+Route with_jobs(Route route, const Variant& variant, int blocks) {
+  const bool by_warps = variant.engine == Variant::Engine::hopper;
+  const std::size_t crews = static_cast<std::size_t>(blocks) * (by_warps ? hopper::job_warps : 1);
+  const std::size_t even = divide_up(std::size_t{route.part_rows} * route.sections, crews);
+  const auto rows = [&](std::size_t least, std::size_t most) {
+    return static_cast<detail::u32>(std::clamp(even, least, most));
+  };
+  // In a two-shot all-reduce each kind of job has only one warp of a block, which can spare less for
+  // overhead.
+  const bool two_shot = variant.fusion == Fusion::all_reduce_two_shot;
+  route.copy_rows = !by_warps ? rows(32, 128) : two_shot ? rows(2, 48) * 2 : rows(2, 32);
+  route.sum_rows = !by_warps ? rows(32, 128) / 4 : rows(2, two_shot ? 32 : 8);
+  return route;
+}
+
 }  // namespace
 
 Chip chip_of(const backend::Accelerator& device) {
@@ -35,6 +57,25 @@ Chip chip_of(const backend::Accelerator& device) {
       .capability = device.backend() == Backend::cuda ? std::stoi(target.substr(target.find('_') + 1)) : 0,
       .compute_units = device.compute_units(),
       .lone_thread = !device.concurrency().threads};
+}
+
+Variant Kernels::variant_for(const Problem& problem) const {
+  const auto tuned = std::ranges::find_if(tuned_, [&](const TunedTile& entry) {
+    const TunedTile::Key& key = entry.key;
+    return key.m == problem.rows && key.n == problem.columns && key.k == problem.depth &&
+           problem.batches == 1 && is_deep(problem.a) && key.transposed == is_deep(problem.b);
+  });
+  GemmOptions plan = plan_;
+  if (!plan.tile && tuned != tuned_.end()) plan.tile = tuned->tile;
+  return choose_variant(problem, plan, chip_);
+}
+
+Chip Kernels::share_of(const FusedProblem& fused) const {
+  return {chip_.capability, fused.compute_units, chip_.lone_thread};
+}
+
+Variant Kernels::variant_for(const FusedProblem& fused) const {
+  return choose_fused_variant(fused.problem, fused.fusion, fused.route, plan_, share_of(fused));
 }
 
 backend::Kernel Kernels::kernel(const Variant& variant) {
@@ -54,15 +95,26 @@ backend::Kernel Kernels::kernel(const Variant& variant) {
 }
 
 void Kernels::launch(const Problem& problem, Stream stream) {
-  const Variant variant = choose_variant(problem, plan_, chip_);
+  const Variant variant = variant_for(problem);
   const Grid grid = grid_of(variant, problem, chip_);
   if (variant.engine != Variant::Engine::hopper)
     return device_.launch_early(kernel(variant), grid, &problem, stream);
   const hopper::Launch parameter{
-      map_of(device_, problem.a, {problem.batches, problem.rows, problem.depth}, hopper::box),
-      map_of(device_, problem.b, {problem.batches, problem.columns, problem.depth}, hopper::box),
+      factors_of(device_, problem),
       map_of(device_, problem.d, {problem.batches, problem.rows, problem.columns}, hopper::strip_rows),
       problem};
+  device_.launch_early(kernel(variant), grid, &parameter, stream);
+}
+
+void Kernels::launch(const FusedProblem& fused, Stream stream) {
+  const Variant variant = variant_for(fused);
+  const Grid grid = grid_of(variant, fused.problem, share_of(fused));
+  const Route route = with_jobs(fused.route, variant, grid.blocks.x);
+  if (variant.engine != Variant::Engine::hopper) {
+    const detail::gemm::FusedLaunch parameter{fused.problem, route};
+    return device_.launch_early(kernel(variant), grid, &parameter, stream);
+  }
+  const hopper::FusedLaunch parameter{factors_of(device_, fused.problem), fused.problem, route};
   device_.launch_early(kernel(variant), grid, &parameter, stream);
 }
 

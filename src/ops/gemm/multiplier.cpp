@@ -2,14 +2,22 @@
 
 #include "backend/cpu/blas.hpp"
 #include "ops/gemm/host.hpp"
+#include "plan/show/text.hpp"
 
 namespace peerloom::ops::gemm {
 
-Multiplier::Multiplier(backend::Device& device, const GemmOptions& plan, const Settings& settings)
+Multiplier::Multiplier(backend::Device& device, const GemmOptions& plan, const Settings& settings,
+                       std::vector<TunedTile> tuned)
     : plan_(plan) {
   check(plan);
   if (backend::Accelerator* accelerator = device.accelerator()) {
-    kernels_.emplace(*accelerator, chip_of(*accelerator), plan, settings);
+    const std::string model = plan::printable(device.name());
+    std::erase_if(tuned, [&](const TunedTile& entry) {
+      const TunedTile::Key& key = entry.key;
+      return key.device != model || key.backend != device.backend() || key.type != plan.type ||
+             key.tf32 != plan.tf32;
+    });
+    kernels_.emplace(*accelerator, chip_of(*accelerator), plan, settings, std::move(tuned));
   } else if (!backend::cpu::has_blas()) {
     static std::once_flag warned;
     std::call_once(warned, [&] {

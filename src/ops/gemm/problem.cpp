@@ -39,17 +39,7 @@ struct Operand {
       refuse(call, fmt::format("the strides {} of {} give two of its elements one place",
                                peerloom::describe(tensor.strides), role));
   }
-
-  /// An axis of one element gets the stride that suits bulk copies.
-  Matrix matrix() const {
-    const bool batched = axes() == 3 && extent(3) != 1;
-    Matrix made{static_cast<char*>(tensor.data), batched ? tensor.strides[0] : 0, tensor.strides[axes() - 2],
-                tensor.strides[axes() - 1]};
-    const auto beyond = [](std::int64_t length) { return (length / 8 + 1) * 8; };
-    if (extent(1) == 1) made.column = extent(2) != 1 && made.row == 1 ? beyond(extent(2)) : 1;
-    if (extent(2) == 1) made.row = made.column == 1 ? beyond(extent(1)) : 1;
-    return made;
-  }
+  Matrix matrix() const { return matrix_of(tensor); }
 };
 
 void check_shapes(const Operand& a, const Operand& b, const Operand& d) {
@@ -91,6 +81,18 @@ Matrix addend_of(const Operand& c, const Operand& d) {
 
 }  // namespace
 
+Matrix matrix_of(const Tensor& tensor) {
+  const std::size_t axes = tensor.shape.size();
+  const std::int64_t rows = tensor.shape[axes - 2];
+  const std::int64_t columns = tensor.shape[axes - 1];
+  Matrix made{static_cast<char*>(tensor.data), axes == 3 && tensor.shape[0] != 1 ? tensor.strides[0] : 0,
+              tensor.strides[axes - 2], tensor.strides[axes - 1]};
+  const auto beyond = [](std::int64_t length) { return (length / 8 + 1) * 8; };
+  if (columns == 1) made.column = rows != 1 && made.row == 1 ? beyond(rows) : 1;
+  if (rows == 1) made.row = made.column == 1 ? beyond(columns) : 1;
+  return made;
+}
+
 ConstView memory_of(std::string_view call, const Tensor& tensor) {
   const Reach reach = reach_of(call, tensor);
   return {static_cast<const std::byte*>(tensor.data) - reach.below, reach.bytes, DataType::uint8};
@@ -114,7 +116,7 @@ void check(const GemmOptions& plan, std::string_view call) {
                              columns));
 }
 
-Problem problem_of(const Product& product, DataType type, bool is_example, std::string_view call) {
+Problem upright_problem_of(const Product& product, DataType type, bool is_example, std::string_view call) {
   const Operand a(call, "a", product.a, type, is_example);
   const Operand b(call, "b", product.b, type, is_example);
   const Operand d(call, "d", product.d, type, is_example);
@@ -152,16 +154,20 @@ Problem problem_of(const Product& product, DataType type, bool is_example, std::
     keep_apart(bias);
     problem.bias = {static_cast<char*>(bias.tensor.data), 0, 0, bias.tensor.strides[0]};
   }
-  if (!is_deep(problem.d)) {
-    std::swap(problem.a, problem.b);
-    std::swap(problem.rows, problem.columns);
-    for (Matrix* matrix : {&problem.c, &problem.bias, &problem.d}) *matrix = transposed(*matrix);
-  }
   // Factors of no depth are not read, and need no kernel for their layout.
   if (problem.depth == 0) {
     problem.a = {nullptr, 0, 2, 1};
     problem.b = transposed(problem.a);
   }
+  return problem;
+}
+
+Problem problem_of(const Product& product, DataType type, bool is_example, std::string_view call) {
+  Problem problem = upright_problem_of(product, type, is_example, call);
+  if (is_deep(problem.d)) return problem;
+  if (problem.depth != 0) std::swap(problem.a, problem.b);
+  std::swap(problem.rows, problem.columns);
+  for (Matrix* matrix : {&problem.c, &problem.bias, &problem.d}) *matrix = transposed(*matrix);
   return problem;
 }
 

@@ -14,13 +14,17 @@ using detail::gemm::Problem;
 /// Throws an `InvalidArgument` unless a plan can be made of these.
 void check(const GemmOptions& plan, std::string_view call = "Gemm");
 
-/// Throws an `InvalidArgument` that shows the shapes or types unless they fit. Where the result lies column
-/// by column, the problem is that of its transpose. An example needs no memory.
+/// Throws an `InvalidArgument` that shows the shapes or types unless they fit. An example needs no memory.
+Problem upright_problem_of(const Product& product, DataType type, bool is_example, std::string_view call);
+/// The same, but where the result lies column by column, the problem is that of its transpose.
 Problem problem_of(const Product& product, DataType type, bool is_example = false,
                    std::string_view call = "Gemm");
 
 /// Throws an `InvalidArgument` that names `role` unless a product of `type` can be written there.
 void check_result(std::string_view call, std::string_view role, const Tensor& result, DataType type);
+
+/// Of two axes, or three. One of a single element gets the stride that suits bulk copies.
+Matrix matrix_of(const Tensor& tensor);
 
 /// From its lowest element to its highest. Throws as `reach_of` does.
 ConstView memory_of(std::string_view call, const Tensor& tensor);

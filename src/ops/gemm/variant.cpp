@@ -34,7 +34,8 @@ Engine engine_for(const Problem& problem, const GemmOptions& plan, const Chip& c
   if (chip.capability < 80 || (plan.type == DataType::float32 && !plan.tf32)) return Engine::plain;
   // A bulk store writes whole groups of 16 bytes, even past the end of a row.
   const bool bulk = chip.capability == 90 && size_of(plan.type) == 2 && problem.depth != 0 &&
-                    problem.columns % 8 == 0 && suits_bulk_copies(problem.a, problem.rows, problem.depth) &&
+                    problem.columns != 0 && problem.columns % 8 == 0 &&
+                    suits_bulk_copies(problem.a, problem.rows, problem.depth) &&
                     suits_bulk_copies(problem.b, problem.columns, problem.depth) &&
                     suits_bulk_copies(problem.d, problem.rows, problem.columns);
   return bulk ? Engine::hopper : Engine::warps;
@@ -61,22 +62,52 @@ double cost_of(const Variant& variant, const Problem& problem, const Chip& chip)
          (std::max(products, 3.2 * loaded) + 64);
 }
 
-constexpr const char* frame = R"(#include "peerloom/device/detail/{header}.hpp"
-
+constexpr const char* frame = R"({headers}
 using namespace peerloom::detail;
 
 struct Plan {{
   using Element = {type};
   static constexpr auto activation = gemm::Activation::{activation};
   static constexpr u32 rows = {rows}, columns = {columns}, cluster = {cluster};
-  static constexpr bool a_is_deep = {a_is_deep}, b_is_deep = {b_is_deep};
+  static constexpr bool a_is_deep = {a_is_deep}, b_is_deep = {b_is_deep};{fusion}
 }};
 
 {kernel}
 )";
 
-int hopper_threads(const Tile& tile) {
-  return static_cast<int>((1 + tile.rows / hopper::box) * hopper::group_threads);
+constexpr auto fusion_names = std::to_array<std::string_view>(
+    {"all_gather", "reduce_scatter", "all_reduce_one_shot", "all_reduce_two_shot"});
+
+int threads_of(const Variant& variant) {
+  if (variant.engine != Engine::hopper)
+    return variant.engine == Engine::lone_thread ? 1 : detail::gemm::general_threads;
+  return static_cast<int>((1 + variant.tile.rows / hopper::box) * hopper::group_threads);
+}
+
+/// The headers that it needs, and its text.
+std::pair<std::string, std::string> kernel_of(const Variant& variant) {
+  const auto include = [](std::string_view name) {
+    return fmt::format("#include \"peerloom/device/detail/{}.hpp\"\n", name);
+  };
+  const char* const fused = variant.fusion ? "Fused" : "";
+  if (variant.engine == Engine::hopper) {
+    return {
+        include(variant.fusion ? "fused_hopper" : "gemm_hopper"),
+        fmt::format(R"(extern "C" __global__ __launch_bounds__({0}, 1) __cluster_dims__(Plan::cluster, 1, 1)
+void {1}(PEERLOOM_PARAMETER gemm::hopper::{2}Launch launch) {{
+  gemm::hopper::{2}Block<Plan>(launch).run();
+}})",
+                    threads_of(variant), kernel_name, fused)};
+  }
+  const bool warps = variant.engine == Engine::warps;
+  const char* const core = warps ? "gemm::WarpCore" : "gemm::PlainCore";
+  return {
+      include(variant.fusion ? "fused" : "gemm") + (warps ? include("gemm_warps") : ""),
+      fmt::format(
+          "PEERLOOM_KERNEL(gemm::general_threads)\nvoid {}(PEERLOOM_PARAMETER gemm::{}) {{\n  gemm::{};\n}}",
+          kernel_name, variant.fusion ? "FusedLaunch launch" : "Problem problem",
+          variant.fusion ? fmt::format("FusedBlock<Plan, {}>(launch).run()", core)
+                         : fmt::format("run_general<Plan, {}>(problem)", core))};
 }
 
 }  // namespace
@@ -96,40 +127,56 @@ Variant choose_variant(const Problem& problem, const GemmOptions& plan, const Ch
   return with(std::ranges::min(tiles, {}, [&](Tile tile) { return cost_of(with(tile), problem, chip); }));
 }
 
+std::vector<Tile> tiles_for(const Problem& problem, const GemmOptions& plan, const Chip& chip) {
+  std::vector<Tile> tiles;
+  for (const int rows : {64, 128}) {
+    for (int columns = 64; columns <= (engine_for(problem, plan, chip) == Engine::hopper ? 256 : 128);
+         columns += 64)
+      tiles.push_back({rows, columns});
+  }
+  return tiles;
+}
+
+Variant choose_fused_variant(Problem problem, Fusion fusion, const Route& route, const GemmOptions& plan,
+                             const Chip& chip) {
+  problem.batches = route.rounds;
+  problem.rows = route.part_rows * (fusion == Fusion::all_reduce_one_shot ? 1 : route.self.ranks);
+  // The tiles of a sum go to the workspace, whatever the result is like.
+  if (fusion != Fusion::all_gather)
+    problem.d = {nullptr, 0, static_cast<std::int64_t>(round_up(route.width, 8)), 1};
+  // Rows of `a` that follow each other in a round lie apart where a part ends.
+  const bool seams = fusion == Fusion::reduce_scatter && route.rounds > 1 && route.part_rows % 128 != 0;
+  Variant variant = choose_variant(problem, plan, chip);
+  if (seams && variant.engine != Engine::hopper) variant.tile.rows = 64;
+  if (chip.compute_units < variant.cluster) variant.cluster = 1;
+  variant.fusion = fusion;
+  variant.ranks = route.self.ranks;
+  return variant;
+}
+
 std::string source_of(const Variant& variant, const GemmOptions& plan) {
   using fmt::arg;
-  const Engine engine = variant.engine;
-  const std::string kernel =
-      engine == Engine::hopper
+  const auto [headers, kernel] = kernel_of(variant);
+  const std::string fusion =
+      variant.fusion
           ? fmt::format(
-                R"(extern "C" __global__ __launch_bounds__({}, 1) __cluster_dims__(Plan::cluster, 1, 1)
-void {}(PEERLOOM_PARAMETER gemm::hopper::Launch launch) {{
-  gemm::hopper::Block<Plan>(launch).run();
-}})",
-                hopper_threads(variant.tile), kernel_name)
-          : fmt::format(R"(PEERLOOM_KERNEL(gemm::general_threads)
-void {}(PEERLOOM_PARAMETER gemm::Problem problem) {{
-  gemm::run_general<Plan, gemm::{}>(problem);
-}})",
-                        kernel_name, engine == Engine::warps ? "WarpCore" : "PlainCore");
-  return (engine == Engine::lone_thread ? execute::lone_thread_preamble : "") +
-         fmt::format(frame,
-                     arg("header", engine == Engine::hopper  ? "gemm_hopper"
-                                   : engine == Engine::warps ? "gemm_warps"
-                                                             : "gemm"),
-                     arg("type", name_of(plan.type)), arg("activation", name_of(plan.activation)),
-                     arg("rows", variant.tile.rows), arg("columns", variant.tile.columns),
-                     arg("cluster", variant.cluster), arg("a_is_deep", variant.a_is_deep),
-                     arg("b_is_deep", variant.b_is_deep), arg("kernel", kernel));
+                "\n  static constexpr auto fusion = gemm::Fusion::{};\n  static constexpr u32 ranks = {};",
+                fusion_names.at(static_cast<std::size_t>(*variant.fusion)), variant.ranks)
+          : "";
+  return (variant.engine == Engine::lone_thread ? execute::lone_thread_preamble : "") +
+         fmt::format(frame, arg("headers", headers), arg("type", name_of(plan.type)),
+                     arg("activation", name_of(plan.activation)), arg("rows", variant.tile.rows),
+                     arg("columns", variant.tile.columns), arg("cluster", variant.cluster),
+                     arg("a_is_deep", variant.a_is_deep), arg("b_is_deep", variant.b_is_deep),
+                     arg("fusion", fusion), arg("kernel", kernel));
 }
 
 Grid grid_of(const Variant& variant, const Problem& problem, const Chip& chip) {
+  const bool on_hopper = variant.engine == Engine::hopper;
+  const std::size_t resident = round_down(chip.compute_units, variant.cluster);
   const std::size_t tiles = tiles_of(variant, problem);
-  if (variant.engine != Engine::hopper)
-    return {static_cast<int>(tiles),
-            variant.engine == Engine::lone_thread ? 1 : detail::gemm::general_threads};
-  const std::size_t blocks = std::min(tiles, round_down(chip.compute_units, variant.cluster));
-  return {static_cast<int>(blocks), hopper_threads(variant.tile), hopper::most_shared_bytes};
+  const std::size_t blocks = variant.fusion ? resident : on_hopper ? std::min(tiles, resident) : tiles;
+  return {static_cast<int>(blocks), threads_of(variant), on_hopper ? hopper::most_shared_bytes : 0};
 }
 
 }  // namespace peerloom::ops::gemm

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "ops/gemm/problem.hpp"
+#include "peerloom/device/detail/fused_layout.hpp"
 #include "peerloom/grid.hpp"
 
 namespace peerloom::ops::gemm {
+
+using detail::gemm::Fusion;
+using detail::gemm::Route;
 
 /// What a device offers to a product.
 struct Chip {
@@ -28,6 +34,8 @@ struct Variant {
   int cluster = 1;
   bool a_is_deep = true;
   bool b_is_deep = true;
+  std::optional<Fusion> fusion{};
+  int ranks = 1;
 
   bool operator==(const Variant&) const = default;
 };
@@ -35,7 +43,13 @@ struct Variant {
 inline constexpr const char* kernel_name = "run_gemm";
 
 Variant choose_variant(const Problem& problem, const GemmOptions& plan, const Chip& chip);
+/// The tiles that make different kernels for a problem.
+std::vector<Tile> tiles_for(const Problem& problem, const GemmOptions& plan, const Chip& chip);
+Variant choose_fused_variant(Problem problem, Fusion fusion, const Route& route, const GemmOptions& plan,
+                             const Chip& chip);
+
 std::string source_of(const Variant& variant, const GemmOptions& plan);
+/// A fused kernel takes all that `chip` offers, for its jobs.
 Grid grid_of(const Variant& variant, const Problem& problem, const Chip& chip);
 
 }  // namespace peerloom::ops::gemm

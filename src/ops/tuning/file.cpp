@@ -77,7 +77,12 @@ std::string TuningFile::read(const std::string& path) {
   return text;
 }
 
-void TuningFile::merge_into(const std::string& path, std::span<const TuningEntry> entries) {
+TuningFile TuningFile::open(const std::string& path) {
+  return path.empty() ? TuningFile() : parse(read(path), path);
+}
+
+void TuningFile::merge_into(const std::string& path, std::span<const TuningEntry> entries,
+                            std::span<const TunedTile> tiles) {
   std::error_code error;
   std::optional<Lock> lock;
   if (!fs::exists(path, error) || fs::is_regular_file(path, error)) lock.emplace(path);
@@ -85,11 +90,17 @@ void TuningFile::merge_into(const std::string& path, std::span<const TuningEntry
   const std::string before = fs::is_regular_file(path, error) ? read(path) : "";
   TuningFile file = before.empty() ? TuningFile() : parse(before, path);
   for (const TuningEntry& entry : entries) file.add(entry);
-  if (file.entries_.size() > most_entries)
+  for (const TunedTile& tile : tiles) file.add(tile);
+  if (std::max(file.entries_.size(), file.tiles_.size()) > most_entries)
     throw InvalidArgument(fmt::format("{}: a tuning file may have up to {} entries", path, most_entries));
   const std::string text = file.json();
   check_size(path, text.size());
   plan::write_file(path, text);
+}
+
+void TuningFile::add(const TunedTile& tile) {
+  const auto [first, last] = std::ranges::equal_range(tiles_, tile.key, {}, &TunedTile::key);
+  tiles_.insert(tiles_.erase(first, last), tile);
 }
 
 void TuningFile::add(TuningEntry entry) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/tuning/recipe.hpp"
+#include "ops/tuning/tile.hpp"
 #include "peerloom/types.hpp"
 
 /// The tuning file, which docs/tuning.md describes.
@@ -56,18 +57,25 @@ class TuningFile {
   /// only by a group that can use them.
   static std::string read(const std::string& path);
   static TuningFile parse(std::string_view text, const std::string& source);
+  /// Both in one. No path gives an empty file.
+  static TuningFile open(const std::string& path);
 
   /// Adds to the file at `path`, or makes it, in one step. Others who do so at the same time take turns.
-  static void merge_into(const std::string& path, std::span<const TuningEntry> entries);
+  static void merge_into(const std::string& path, std::span<const TuningEntry> entries,
+                         std::span<const TunedTile> tiles = {});
 
   /// It takes its sizes away from earlier entries of its key.
   void add(TuningEntry entry);
   /// By key and then by size. No two overlap.
   const std::vector<TuningEntry>& entries() const { return entries_; }
+  /// It replaces an earlier one of its key.
+  void add(const TunedTile& tile);
+  const std::vector<TunedTile>& tiles() const { return tiles_; }
   std::string json() const;
 
  private:
   std::vector<TuningEntry> entries_;
+  std::vector<TunedTile> tiles_;
 };
 
 }  // namespace peerloom::ops

@@ -4,6 +4,7 @@
 
 #include "algorithms/catalog.hpp"
 #include "base/text.hpp"
+#include "ops/gemm/problem.hpp"
 #include "ops/tuning/file.hpp"
 #include "plan/file/format.hpp"
 #include "plan/file/json.hpp"
@@ -80,6 +81,29 @@ TuningEntry read_entry(const Value& value, const Plans& plans) {
   return entry;
 }
 
+TunedTile read_product(const Value& value) {
+  const auto flag = [&](std::string_view key) { return value.find(key) && value[key].boolean(); };
+  const TunedTile tuned{{std::string(value["device"].string()), read_choice<Backend>(value["backend"]),
+                         read_choice<DataType>(value["type"]), flag("tf32"), value["m"].integer(1),
+                         value["n"].integer(1), value["k"].integer(1), flag("transposed")},
+                        {value["tile_rows"].integer(0), value["tile_columns"].integer(0)}};
+  try {
+    gemm::check({tuned.key.type, Activation::none, tuned.key.tf32, tuned.tile}, "is no product");
+  } catch (const InvalidArgument& error) {
+    value.refuse(error.what());
+  }
+  return tuned;
+}
+
+std::string write_product(const TunedTile& tuned) {
+  const auto& [device, backend, type, tf32, m, n, k, transposed] = tuned.key;
+  return fmt::format(
+      R"({{"device": {}, "backend": "{}", "type": "{}", "tf32": {}, "m": {}, "n": {}, "k": {}, )"
+      R"("transposed": {}, "tile_rows": {}, "tile_columns": {}}})",
+      literal(device), name_of(backend), name_of(type), tf32, m, n, k, transposed, tuned.tile.rows,
+      tuned.tile.columns);
+}
+
 /// Adds its plan to `plans`, if that is new.
 std::string write_recipe(const Recipe& recipe, Plans& plans) {
   std::string text = literal(recipe.algorithm);
@@ -135,6 +159,7 @@ TuningFile TuningFile::parse(std::string_view text, const std::string& source) {
     entry.place = fmt::format("{}: entries[{}]", source, index++);
     file.add(std::move(entry));
   }
+  for (const Value& value : root.list_at("products", most_entries)) file.add(read_product(value));
   return file;
 }
 
@@ -144,6 +169,9 @@ std::string TuningFile::json() const {
                                  format_name, format_version);
   for (const TuningEntry& entry : entries_)
     text.append(&entry == entries_.data() ? "\n    " : ",\n    ").append(write_entry(entry, plans));
+  text += "\n  ],\n  \"products\": [";
+  for (const TunedTile& tile : tiles_)
+    text.append(&tile == tiles_.data() ? "\n    " : ",\n    ").append(write_product(tile));
   text += "\n  ],\n  \"plans\": [";
   for (const auto& plan : plans)
     text.append(&plan == plans.data() ? "\n" : ",\n").append(trim(plan::to_json(*plan)));

@@ -107,6 +107,6 @@ PEERLOOM_ENTRY void misuse(Peers peers, u64* window, int way) {
   if (way == 0) put_signal(peers, window + last, ones, 2, window, Signal::set, 1, 0);
   if (way == 1) signal(peers, window - 1, Signal::set, 1, 0);
   if (way == 2) atomic_add(peers, window, 1, peers.size);
-  if (way == 3 && barrier(peers, most_barriers)) window[0] = 1;
+  if (way == 3 && barrier(peers, max_barriers)) window[0] = 1;
   if (way == 4 && wait_packets(peers, &value, reinterpret_cast<Packet*>(window), 1, 0)) window[0] = 1;
 }

@@ -49,7 +49,6 @@ PEERLOOM_INLINE Share whole_block() {
 PEERLOOM_COLD void report_misuse(Identity self, Fault::Kind kind, int peer, u64 first, u64 second,
                                  u64 limit) {
   report(self, {kind, peer, 0, {first, second}, {limit, 0}});
-  stop_later_calls(self);
 }
 
 PEERLOOM_INLINE char* copy_of(const Peers& peers, int peer) {
@@ -119,16 +118,13 @@ PEERLOOM_COLD Outlook outlook_of(Identity self, int due, u64 since) {
   const u64 others = ~0ULL >> (most_ranks - self.ranks) & ~(1ULL << self.rank);
   const u64 needed = due < 0 ? others : 1ULL << due;
   if (needed != 0 && (load_acquire(&self.mailbox->left) & needed) == needed) return Outlook::abandoned;
-  return is_overdue(self, since) ? Outlook::overdue : Outlook::open;
+  return is_overdue(self, since, {{}, set_of(due)}) ? Outlook::overdue : Outlook::open;
 }
 
 PEERLOOM_COLD void give_up(Identity self, Awaited awaited, Outlook outlook) {
   const Fault::Kind kind = outlook == Outlook::abandoned ? awaited.abandoned : awaited.overdue;
   if (outlook != Outlook::failed)
     report(self, {kind, awaited.due, 0, {awaited.words[0], awaited.words[1]}, {}});
-  // Every thread of a grid may come here, and one is enough.
-  const u64* last_counter = arena_word(self, arena::counters) + most_blocks - 1;
-  if ((load_relaxed(last_counter) & arena::given_up) == 0) stop_later_calls(self);
 }
 
 /// Returns whether `ready()` came true. If not, the group has failed or is about to.

@@ -7,7 +7,8 @@ namespace peerloom::detail {
 /// One block's part in a call, whatever the plan: the call's number, its headers, and giving up.
 ///
 /// Each rank sends every peer a header, and does not finish before it has checked all of theirs. So a
-/// rank that starts call n knows that every peer has finished call n - 2, and has left this half.
+/// rank that starts call n knows that every peer has finished call n - 2, and has left this half. That needs
+/// no fence, since the kernel that read the half has ended before the header of the next is sent.
 class Call {
  public:
   /// The number lives in device memory, so a replayed graph gets a new one. It is never 0, which new
@@ -15,16 +16,20 @@ class Call {
   PEERLOOM_INLINE explicit Call(const Launch& launch) : launch_(launch) {
     follow_previous_kernel();
     const u64 word = load_relaxed(counter(block_index()));
+    given_up_ = has_given_up(launch.self);
     const u32 next = static_cast<u32>(word) + 1;
     number_ = next == 0 ? 2 : next;
-    given_up_ = (word & arena::given_up) != 0;
   }
 
   /// Fails the call if another of the group is running, which the host cannot rule out for a graph's replay.
   /// It costs a trip to memory, so it comes after the headers have been sent.
-  PEERLOOM_INLINE void claim() {
-    if (greeted() != 0) return;
-    const u64 word = fetch_or(counter(block_index()), arena::running);
+  PEERLOOM_INLINE void claim() { check_claim(start_claim()); }
+
+  // The same in two, for a kernel whose threads all have work to do meanwhile.
+  PEERLOOM_INLINE u64 start_claim() const {
+    return greeted() == 0 ? fetch_or(counter(block_index()), arena::running) : 0;
+  }
+  PEERLOOM_INLINE void check_claim(u64 word) {
     if ((word & arena::running) != 0 || static_cast<u32>(word) == number_) [[unlikely]] {
       fail(Fault::overlap, -1);
     }
@@ -117,11 +122,10 @@ class Call {
     // No sooner: the next kernel could take the room that a peer on this GPU needs to end this call.
     admit_next_kernel();
     // A later launch may have more blocks than this one, so their counters are kept up too.
-    const u64 word = number_ | (given_up_ ? arena::given_up : 0);
 #pragma unroll 1
     for (u32 block = block_index() + thread_index() * block_count(); block < launch_.counters;
          block += thread_count() * block_count()) {
-      store_relaxed(counter(block), word);
+      store_relaxed(counter(block), number_);
     }
     if (number_ >= 0xfffffffe) [[unlikely]] {
       scrub(launch_, number_);

@@ -10,7 +10,9 @@
 #define PEERLOOM_ENTRY __global__
 #define PEERLOOM_PARAMETER const __grid_constant__
 #define PEERLOOM_INLINE __device__ __forceinline__
+#ifndef PEERLOOM_COLD
 #define PEERLOOM_COLD inline __device__ __noinline__
+#endif
 
 namespace peerloom::detail {
 
@@ -70,6 +72,9 @@ PEERLOOM_INLINE T* load_constant(T* const* at) {
 /// Comes between two polls of a wait, and says whether it is time to look at the mailbox. That crosses the
 /// bus to the host, so it is done about twice a millisecond.
 PEERLOOM_INLINE bool relax(u32 spins) { return spins % 2048 == 0; }
+
+/// For a wait that is in no hurry, and should leave the issue slots and the cache to others.
+PEERLOOM_INLINE void nap() { __nanosleep(128); }
 
 PEERLOOM_INLINE u64 now_ns(const Identity& /*self*/) {
   u64 time;
@@ -132,6 +137,12 @@ PEERLOOM_INLINE Bits system_compare_exchange(Bits* at, Bits expected, Bits desir
 // For words that only this rank's own kernels touch.
 PEERLOOM_INLINE u64 fetch_or(u64* at, u64 bits) { return atomicOr(at, bits); }
 PEERLOOM_INLINE u64 fetch_add(u64* at, u64 value) { return atomicAdd(at, value); }
+/// It releases and acquires too.
+PEERLOOM_INLINE u64 fetch_add_ordered(u64* at, u64 value) {
+  u64 old;
+  asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(at), "l"(value) : "memory");
+  return old;
+}
 
 /// Each 8-byte half is atomic; the two together need not be.
 PEERLOOM_INLINE Vector load_relaxed(const Vector* at) {
@@ -213,6 +224,23 @@ PEERLOOM_INLINE unsigned short float_to_half(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+/// Optional, like the conversions of 8-bit floats below.
+#define PEERLOOM_ROUNDS_PAIRS
+
+/// To nearest even, as bfloat16 or as float16.
+template <bool Brain>
+PEERLOOM_INLINE u32 round_pair(float low, float high) {
+  u32 pair;
+  if constexpr (Brain) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+#endif
 
 // Products that no compiler flag lets fuse with a sum, since they name their rounding.
 PEERLOOM_INLINE float unfused_product(float a, float b) { return __fmul_rn(a, b); }

@@ -82,7 +82,8 @@ class Cursor {
     if (has_failed(exchange.self)) return true;
     // Before the last look: a rank that has left has done all that it ever will.
     const bool left = (load_acquire(&exchange.self.mailbox->left) >> message_.peer & 1) != 0;
-    if (look(exchange) != State::waiting || (!left && !is_overdue(exchange.self, since))) return false;
+    const Stall stall{{message_.call[0], message_.call[1]}, set_of(message_.peer)};
+    if (look(exchange) != State::waiting || (!left && !is_overdue(exchange.self, since, stall))) return false;
     fail(exchange, left ? Fault::left : Fault::timeout);
     return true;
   }
@@ -227,15 +228,14 @@ PEERLOOM_KERNEL(most_threads) void run_exchange(PEERLOOM_PARAMETER Exchange exch
   u64* const running =
       reinterpret_cast<u64*>(exchange.memory[exchange.self.rank] + channels::running) + block_index();
   const bool last = thread_index() == thread_count() - 1;
-  const bool failed = last && load_relaxed(arena_word(exchange.self, arena::fault_claim)) != 0;
+  const bool failed = last && has_given_up(exchange.self);
   const bool overlaps = last && fetch_or(running, 1) != 0;
   if (overlaps)
     report(exchange.self,
            {Fault::overlap, -1, 0, {exchange.messages[0].call[0], exchange.messages[0].call[1]}, {}});
 
-  const bool moved = !block_any(failed || overlaps) && move_messages(exchange, cursors);
+  if (!block_any(failed || overlaps)) move_messages(exchange, cursors);
   if (last) store_relaxed(running, 0);
-  if (last && !moved) stop_later_calls(exchange.self);
 }
 
 }  // namespace peerloom::detail

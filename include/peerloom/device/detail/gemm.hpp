@@ -17,16 +17,10 @@ inline constexpr u32 panel_depth = lone_thread ? 64 : 64 / sizeof(typename Eleme
 /// elements are nearer along a row than along a column.
 template <class Element, u32 Rows, bool Deep>
 class Feed {
-  using Bits = typename Element::Bits;
   static constexpr u32 depth = panel_depth<Element>;
-  /// A *run* is the elements of one access.
-  static constexpr u32 run = sizeof(Vector) / sizeof(Bits);
+  static constexpr u32 run = Run<Element>::length;
   static constexpr u32 runs_in_line = (Deep ? depth : Rows) / run;
   static constexpr u32 runs = Rows * depth / run / threads;
-
-  struct Run {
-    Bits bits[run];
-  };
 
  public:
   PEERLOOM_INLINE Feed(const Matrix& matrix, Corner first, u32 rows, u32 columns)
@@ -47,7 +41,7 @@ class Feed {
 #pragma unroll(lone_thread ? 1 : runs)
     for (u32 i = 0; i < runs; ++i) {
       const Corner at = place_of(i);
-      const auto values = bit_cast<Run>(lone_thread ? read(at) : held_[lone_thread ? 0 : i]);
+      const auto values = bit_cast<Run<Element>>(lone_thread ? read(at) : held_[lone_thread ? 0 : i]);
 #pragma unroll
       for (u32 e = 0; e < run; ++e) put(at.row + (Deep ? 0 : e), at.column + (Deep ? e : 0), values.bits[e]);
     }
@@ -65,17 +59,8 @@ class Feed {
   PEERLOOM_INLINE Vector read(Corner within) const {
     const Corner at{first_.batch, first_.row + within.row, first_.column + within.column};
     if (at.row >= rows_ || at.column >= columns_) return {0, 0};
-    const char* const first = element_of<Element>(matrix_, at);
-    const u32 left = Deep ? columns_ - at.column : rows_ - at.row;
-    const i64 step = Deep ? matrix_.column : matrix_.row;
-    if (left >= run && step == 1 && reinterpret_cast<u64>(first) % sizeof(Vector) == 0)
-      return load<Vector>(first);
-    Run values{};
-#pragma unroll
-    for (u32 e = 0; e < run; ++e) {
-      if (e < left) values.bits[e] = load<Bits>(first + e * step * i64{sizeof(Bits)});
-    }
-    return bit_cast<Vector>(values);
+    return Run<Element>::read(element_of<Element>(matrix_, at), Deep ? matrix_.column : matrix_.row,
+                              Deep ? columns_ - at.column : rows_ - at.row);
   }
 
   const Matrix& matrix_;
@@ -152,13 +137,13 @@ class PlainCore {
 };
 
 template <class Plan, class Core>
-PEERLOOM_INLINE void run_tile(const Problem& problem, Corner corner, typename Core::Panels& panels) {
+PEERLOOM_INLINE void multiply_panels(const Problem& problem, Corner corner, Core& core,
+                                     typename Core::Panels& panels) {
   using Element = typename Plan::Element;
   using Bits = typename Element::Bits;
   Feed<Element, Plan::rows, Plan::a_is_deep> a(problem.a, corner, problem.rows, problem.depth);
   Feed<Element, Plan::columns, Plan::b_is_deep> b(problem.b, {corner.batch, corner.column, 0},
                                                   problem.columns, problem.depth);
-  Core core;
   a.fetch(0);
   b.fetch(0);
 #pragma unroll 1
@@ -171,27 +156,39 @@ PEERLOOM_INLINE void run_tile(const Problem& problem, Corner corner, typename Co
     b.fetch(done + panel_depth<Element>);
     core.multiply(panels);
   }
-  core.each([&](u32 row, u32 column, float sum) {
-    const Corner at{corner.batch, corner.row + row, corner.column + column};
-    if (!holds(problem, at)) return;
-    const float value = activated<Plan::activation>(problem.alpha * sum + addend<Element>(problem, at));
-    store(element_of<Element>(problem.d, at), Element::narrow(value));
-  });
+}
+
+/// Calls `visit(row, column, sum)` for this thread's part of a tile, counting from its corner.
+template <class Plan, template <class, u32, u32> class AnyCore, class Visit>
+PEERLOOM_INLINE void multiply_tile(const Problem& problem, Corner corner, Visit&& visit) {
+  using Core = AnyCore<typename Plan::Element, Plan::rows, Plan::columns>;
+  Core core;
+  if constexpr (lone_thread) {
+    // They are more than a CPU device's block storage.
+    typename Core::Panels panels;
+    multiply_panels<Plan>(problem, corner, core, panels);
+  } else {
+    multiply_panels<Plan>(problem, corner, core, *block_storage<typename Core::Panels, 1>());
+  }
+  core.each(visit);
+}
+
+template <class Plan>
+PEERLOOM_INLINE void store_result(const Problem& problem, Corner at, float sum) {
+  using Element = typename Plan::Element;
+  const float value = activated<Plan::activation>(problem.alpha * sum + addend<Element>(problem, at));
+  store(element_of<Element>(problem.d, at), Element::narrow(value));
 }
 
 /// A block for each tile.
 template <class Plan, template <class, u32, u32> class AnyCore>
 PEERLOOM_INLINE void run_general(const Problem& problem) {
-  using Core = AnyCore<typename Plan::Element, Plan::rows, Plan::columns>;
   const Corner corner = Tiling<Plan::rows, Plan::columns>(problem).corner(block_index());
   follow_previous_kernel();
-  if constexpr (lone_thread) {
-    // They are more than a CPU device's block storage.
-    typename Core::Panels panels;
-    run_tile<Plan, Core>(problem, corner, panels);
-  } else {
-    run_tile<Plan, Core>(problem, corner, *block_storage<typename Core::Panels, 1>());
-  }
+  multiply_tile<Plan, AnyCore>(problem, corner, [&](u32 row, u32 column, float sum) {
+    const Corner at{corner.batch, corner.row + row, corner.column + column};
+    if (holds(problem, at)) store_result<Plan>(problem, at, sum);
+  });
 }
 
 }  // namespace peerloom::detail::gemm

@@ -34,15 +34,6 @@ struct Problem {
   float beta;
 };
 
-/// `sums` holds the all-reduce's result, and then the norm.
-struct Norm {
-  char* sums;
-  char* residual;
-  const char* weight;
-  u32 width;
-  float epsilon;
-};
-
 /// Of the general kernel, unless it has a lone one.
 inline constexpr int general_threads = 256;
 
@@ -63,9 +54,13 @@ struct alignas(128) TensorMap {
   u64 opaque[16];
 };
 
-struct Launch {
+struct Factors {
   TensorMap a;
   TensorMap b;
+};
+
+struct Launch {
+  Factors factors;
   TensorMap d;
   Problem problem;
 };

@@ -17,10 +17,10 @@ struct Corner {
 template <u32 Rows, u32 Columns>
 class Tiling {
  public:
+  PEERLOOM_INLINE Tiling(u32 batches, u32 rows, u32 columns)
+      : batches_(batches), down_((rows + Rows - 1) / Rows), across_((columns + Columns - 1) / Columns) {}
   PEERLOOM_INLINE explicit Tiling(const Problem& problem)
-      : batches_(problem.batches),
-        down_((problem.rows + Rows - 1) / Rows),
-        across_((problem.columns + Columns - 1) / Columns) {}
+      : Tiling(problem.batches, problem.rows, problem.columns) {}
 
   /// The host sees to it that they can be counted so.
   PEERLOOM_INLINE u32 count() const { return batches_ * down_ * across_; }
@@ -52,6 +52,74 @@ template <class Element>
 PEERLOOM_INLINE float value_of(const Matrix& matrix, Corner at) {
   return Element::widen(load<typename Element::Bits>(element_of<Element>(matrix, at)));
 }
+
+template <class Element>
+inline constexpr bool is_bfloat16 = false;
+template <>
+inline constexpr bool is_bfloat16<bfloat16> = true;
+
+/// Two elements of 16 bits. Unlike `narrow`, it may give any NaN for a NaN.
+template <class Element>
+PEERLOOM_INLINE u32 pair_of(float low, float high) {
+#ifdef PEERLOOM_ROUNDS_PAIRS
+  return round_pair<is_bfloat16<Element>>(low, high);
+#else
+  return Element::narrow(low) | u32{Element::narrow(high)} << 16;
+#endif
+}
+
+/// The elements of one access.
+template <class Element>
+struct Run {
+  using Bits = typename Element::Bits;
+  static constexpr u32 length = sizeof(Vector) / sizeof(Bits);
+
+  static PEERLOOM_INLINE bool is_whole(const char* first, i64 step, u32 left) {
+    return left >= length && step == 1 && reinterpret_cast<u64>(first) % sizeof(Vector) == 0;
+  }
+
+  // Elements are `step` apart, and `left` of them exist. The others read as zeros.
+
+  static PEERLOOM_INLINE Vector read(const char* first, i64 step, u32 left) {
+    if (is_whole(first, step, left)) return load<Vector>(first);
+    Run values{};
+#pragma unroll
+    for (u32 e = 0; e < length; ++e) {
+      if (e < left) values.bits[e] = load<Bits>(first + e * step * i64{sizeof(Bits)});
+    }
+    return bit_cast<Vector>(values);
+  }
+
+  static PEERLOOM_INLINE void write(char* first, i64 step, u32 left, Vector vector) {
+    if (is_whole(first, step, left)) return store(first, vector);
+    const auto values = bit_cast<Run>(vector);
+#pragma unroll
+    for (u32 e = 0; e < length; ++e) {
+      if (e < left) store(first + e * step * i64{sizeof(Bits)}, values.bits[e]);
+    }
+  }
+
+  static PEERLOOM_INLINE float at(Vector run, u32 e) { return Element::widen(bit_cast<Run>(run).bits[e]); }
+
+  /// The run of `value(e)`, rounded.
+  template <class Value>
+  static PEERLOOM_INLINE Vector of(Value&& value) {
+    struct {
+      u32 words[4];
+    } made;
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i) {
+      if constexpr (length == 4) {
+        made.words[i] = bit_cast<u32>(value(i));
+      } else {
+        made.words[i] = pair_of<Element>(value(2 * i), value(2 * i + 1));
+      }
+    }
+    return bit_cast<Vector>(made);
+  }
+
+  Bits bits[length];
+};
 
 template <Activation Which>
 PEERLOOM_INLINE float activated(float x) {

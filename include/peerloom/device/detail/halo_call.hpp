@@ -36,7 +36,8 @@ PEERLOOM_COLD bool await_word(const Launch& launch, int peer, const u64* word, u
     if (has_failed(launch.self)) return true;
     // Before the last look: a rank that has left has sent all that it ever will.
     const bool left = (load_acquire(&launch.self.mailbox->left) >> peer & 1) != 0;
-    if (ready() || (!left && !is_overdue(launch.self, since))) return false;
+    const Stall stall{{launch.call[0], launch.call[1]}, set_of(peer)};
+    if (ready() || (!left && !is_overdue(launch.self, since, stall))) return false;
     report_wait(launch, left ? Fault::left : Fault::timeout, peer);
     return true;
   });

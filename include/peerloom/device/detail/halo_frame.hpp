@@ -46,7 +46,7 @@ PEERLOOM_COLD void scrub(const Call call) {
 PEERLOOM_INLINE Call next_call(const Launch& launch) {
   follow_previous_kernel();
   const u32 next = static_cast<u32>(load_relaxed(counter_of(launch, block_index()))) + 1;
-  return {launch, next == 0 ? 2 : next, load_relaxed(arena_word(launch.self, arena::fault_claim)) != 0};
+  return {launch, next == 0 ? 2 : next, has_given_up(launch.self)};
 }
 
 /// Ends a call, whose steps `receive()` takes. That returns how often the blocks have met.
@@ -65,7 +65,7 @@ PEERLOOM_INLINE void finish(Call& call, Receive&& receive) {
     call.given_up = meet(call, meetings + 1);
     scrub(call);
   }
-  if (!call.join() && from_last() == 0) stop_later_calls(launch.self);
+  call.join();
   // No sooner: the next kernel could take the room that a peer on this GPU needs to end this call.
   admit_next_kernel();
   if (block_index() == 0 && from_last() == 0) store_relaxed(arrivals_in(launch, call.number + 1), 0);

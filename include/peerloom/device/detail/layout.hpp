@@ -23,11 +23,11 @@ inline constexpr u32 packet_bytes = 16;
 /// flags and packets, and between the two halves of the scratch that follows them.
 namespace arena {
 
-/// One word per block: the number of the last call, and the bits below.
+/// One word per block: the number of the last call, and the bit below.
 inline constexpr u64 counters = 0;
 inline constexpr u64 running = 1ULL << 32;
-inline constexpr u64 given_up = 1ULL << 33;
-/// Set by the one thread that may write the mailbox's fault.
+/// Set by the one thread that may write the mailbox's fault. It keeps later calls from passing on data that
+/// never came.
 inline constexpr u64 fault_claim = counters + 8ULL * most_blocks;
 /// Counts finished blocks in the last calls before the wrap.
 inline constexpr u64 scrub_count = fault_claim + 8;
@@ -71,7 +71,7 @@ struct Fault {
     no_barrier,
     no_tag,
   };
-  enum Place : u32 { in_barrier, in_packets, in_wait_until };
+  enum Place : u32 { in_barrier, in_packets, in_wait_until, in_product };
 
   Kind kind;
   int peer;
@@ -112,6 +112,12 @@ struct Errands {
   alignas(128) Slot slots[capacity];
 };
 
+/// What a thread is waiting in, or zeros outside the library's calls, and for which ranks, if it knows.
+struct Stall {
+  u64 call[2];
+  u64 ranks;
+};
+
 /// Host memory. Apart from errands, kernels touch it only after they have waited for a while.
 struct Mailbox {
   /// Written by the host: nonzero once the group has failed.
@@ -127,6 +133,9 @@ struct Mailbox {
   Errands errands;
   /// Written with a fault: what this rank and its peer say of a halo's face.
   u64 labels[2][8];
+  /// Written by threads that have long been waiting. The host takes `stalled` back.
+  Stall stall;
+  u64 stalled;
 };
 
 /// Who a kernel runs for.

@@ -127,6 +127,7 @@ PEERLOOM_INLINE T* block_storage() {
 
 PEERLOOM_INLINE void follow_previous_kernel() {}
 PEERLOOM_INLINE void admit_next_kernel() {}
+PEERLOOM_INLINE void nap() {}
 
 PEERLOOM_INLINE void fence() {
   PEERLOOM_ON_DEVICE(__spirv_MemoryBarrier(spirv::system, spirv::acquire_release));
@@ -173,6 +174,11 @@ PEERLOOM_INLINE u64 fetch_or(u64* at, u64 bits) {
 
 PEERLOOM_INLINE u64 fetch_add(u64* at, u64 value) {
   PEERLOOM_ON_DEVICE(return __spirv_AtomicIAdd(spirv::word(at), spirv::device, spirv::relaxed, value));
+}
+
+PEERLOOM_INLINE u64 fetch_add_ordered(u64* at, u64 value) {
+  PEERLOOM_ON_DEVICE(
+      return __spirv_AtomicIAdd(spirv::word(at), spirv::device, spirv::acquire_release, value));
 }
 
 PEERLOOM_INLINE Vector load_relaxed(const Vector* at) {

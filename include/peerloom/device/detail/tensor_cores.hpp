@@ -3,15 +3,9 @@
 // The PTX of tensor cores, and of what feeds Hopper's: bulk copies, and barriers that count bytes. Places in
 // shared memory are given as their 32-bit addresses.
 
-#include "peerloom/device/detail/element.hpp"
-#include "peerloom/device/detail/gemm_layout.hpp"
+#include "peerloom/device/detail/gemm_tile.hpp"
 
 namespace peerloom::detail::gemm {
-
-template <class Element>
-inline constexpr bool is_bfloat16 = false;
-template <>
-inline constexpr bool is_bfloat16<bfloat16> = true;
 
 PEERLOOM_INLINE u32 to_tf32(u32 bits) {
   u32 rounded;
@@ -41,6 +35,16 @@ namespace hopper {
 
 PEERLOOM_INLINE u32 shared_address(const void* at) { return static_cast<u32>(__cvta_generic_to_shared(at)); }
 PEERLOOM_INLINE void warp_barrier() { __syncwarp(); }
+PEERLOOM_INLINE u32 lane() { return thread_index() % warp_threads; }
+PEERLOOM_INLINE u32 from_first_lane(u32 value) { return __shfl_sync(~0U, value, 0); }
+/// True in one lane of a whole warp. Only so does the compiler know it is one, and issue bulk copies quickly.
+PEERLOOM_INLINE bool is_elected() {
+  u32 elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+/// How many lanes say yes before one says no.
+PEERLOOM_INLINE u32 leading_votes(bool yes) { return __clz(__brev(~__ballot_sync(~0U, yes))); }
 PEERLOOM_INLINE void cluster_barrier() {
   asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
 }
@@ -64,6 +68,9 @@ struct Barrier {
   /// After `start`, and before the cluster's barrier that lets others use it.
   static PEERLOOM_INLINE void publish() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
+  PEERLOOM_INLINE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
   PEERLOOM_INLINE void arrive_expecting(u32 bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -114,9 +121,45 @@ PEERLOOM_INLINE void load_box(u32 to, const TensorMap& map, Coordinates at, Barr
   }
 }
 
+/// Into the L2 cache.
+PEERLOOM_INLINE void prefetch_box(const TensorMap& map, Coordinates at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(at.x),
+               "r"(at.y), "r"(at.z));
+}
+
 PEERLOOM_INLINE void store_word(u32 to, u32 word) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(to), "r"(word) : "memory");
 }
+PEERLOOM_INLINE u32 load_word(u32 from) {
+  u32 word;
+  asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(from) : "memory");
+  return word;
+}
+PEERLOOM_INLINE Vector load_vector(u32 from) {
+  Vector vector;
+  asm volatile("ld.shared.v2.u64 {%0, %1}, [%2];"
+               : "=l"(vector.low), "=l"(vector.high)
+               : "r"(from)
+               : "memory");
+  return vector;
+}
+
+// For a word that one block of a cluster tells another. They order nothing else.
+PEERLOOM_INLINE void tell_word(u32 block, u32 to, u32 word) {
+  asm volatile(
+      "{.reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;\n"
+      "st.relaxed.cluster.shared::cluster.u32 [there], %2;}" ::"r"(to),
+      "r"(block), "r"(word)
+      : "memory");
+}
+PEERLOOM_INLINE u32 hear_word(u32 from) {
+  u32 word;
+  asm volatile("ld.relaxed.cluster.shared::cta.u32 %0, [%1];" : "=r"(word) : "r"(from) : "memory");
+  return word;
+}
+
+/// Between learning of stores to global memory and a bulk copy of them.
+PEERLOOM_INLINE void fence_for_bulk_load() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
 /// Between a thread's stores to shared memory and a bulk copy of them.
 PEERLOOM_INLINE void fence_for_bulk_copy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -132,18 +175,6 @@ PEERLOOM_INLINE void store_box(const TensorMap& map, Coordinates at, u32 from) {
 template <int Pending>
 PEERLOOM_INLINE void await_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
-}
-
-/// Two values, rounded to nearest even.
-template <class Element>
-PEERLOOM_INLINE u32 pair_of(float low, float high) {
-  u32 pair;
-  if constexpr (is_bfloat16<Element>) {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
 }
 
 /// Describes step `step`, 16 elements deep, of boxes that follow each other and are swizzled by 128 bytes.

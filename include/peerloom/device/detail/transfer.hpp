@@ -23,15 +23,14 @@ PEERLOOM_INLINE void transfer_far(const Transfer& transfer) {
   errand.adds = transfer.action == Transfer::add;
   errand.fetches = transfer.far == Transfer::source;
   errand.confirmed = true;
-  if (!hand_over(transfer.self, errand)) stop_later_calls(transfer.self);
+  hand_over(transfer.self, errand);
 }
 
 /// A launch that signals has one block.
 PEERLOOM_KERNEL(most_threads) void run_transfer(PEERLOOM_PARAMETER Transfer transfer) {
   follow_previous_kernel();
   // What follows a wait that gave up must not pass its data on as good.
-  u64* given_up = arena_word(transfer.self, arena::fault_claim);
-  if (block_any(load_relaxed(given_up) != 0)) return;
+  if (block_any(has_given_up(transfer.self))) return;
   if (transfer.far != Transfer::neither) {
     if (thread_index() == 0) transfer_far(transfer);
     return;

@@ -46,17 +46,27 @@ PEERLOOM_INLINE bool has_failed(const Identity& self) {
   return true;
 }
 
-/// Keeps later collectives from passing on data that never came.
-PEERLOOM_INLINE void stop_later_calls(const Identity& self) {
-  for (int block = 0; block < most_blocks; ++block)
-    fetch_or(arena_word(self, arena::counters) + block, arena::given_up);
+/// Whether a kernel of this rank has found the group failed.
+PEERLOOM_INLINE bool has_given_up(const Identity& self) {
+  return load_relaxed(arena_word(self, arena::fault_claim)) != 0;
 }
 
-PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since) {
+/// Meanwhile it tells the host what is awaited, for whichever rank times out first.
+PEERLOOM_INLINE bool is_overdue(const Identity& self, u64 since, Stall stall = {}) {
+  constexpr long long stall_ns = 20'000'000;
   // Signed, since the driver may set the clock back.
-  return static_cast<long long>(now_ns(self) - since) >=
-         static_cast<long long>(load_relaxed(&self.mailbox->timeout_ns));
+  const auto waited = static_cast<long long>(now_ns(self) - since);
+  Mailbox& mailbox = *self.mailbox;
+  if (waited >= stall_ns && load_relaxed(&mailbox.stalled) == 0) {
+    store_relaxed(&mailbox.stall.call[0], stall.call[0]);
+    store_relaxed(&mailbox.stall.call[1], stall.call[1]);
+    store_relaxed(&mailbox.stall.ranks, stall.ranks);
+    store_release(&mailbox.stalled, 1);  // Pairs with the load in `DeviceHealth::show_stall`.
+  }
+  return waited >= static_cast<long long>(load_relaxed(&mailbox.timeout_ns));
 }
+
+PEERLOOM_INLINE u64 set_of(int rank) { return rank < 0 ? 0 : 1ULL << rank; }
 
 PEERLOOM_INLINE u32 half_offset(u32 call) { return arena::halves + (call & 1) * arena::half_bytes; }
 
@@ -94,7 +104,8 @@ PEERLOOM_COLD bool is_hopeless(const Launch& launch, u32 call, int due, u64 sinc
       return true;
     }
   }
-  if (!is_overdue(self, since)) return false;
+  if (!is_overdue(self, since, {{launch.call[0], launch.call[1]}, absent != 0 ? absent : set_of(due)}))
+    return false;
   report_call(launch, Fault::timeout, due, absent);
   return true;
 }

@@ -1,4 +1,4 @@
-#include "ops/gemm/norm.hpp"
+#include "ops/fused/norm.hpp"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 #include "ops/arguments.hpp"
 #include "ops/gemm/problem.hpp"
 
-namespace peerloom::ops::gemm {
+namespace peerloom::ops::fused {
 namespace {
 
 /// Of a row, as much as is widened at a time.
@@ -45,7 +45,7 @@ class Stretch {
 
 std::size_t check(const RmsNorm& norm, std::string_view call) {
   const auto& [input, residual, weight, output, epsilon] = norm;
-  check(GemmOptions{input.type}, call);
+  gemm::check(GemmOptions{input.type}, call);
   using Named = std::pair<std::string_view, ConstView>;
   const std::array<Named, 4> all{
       {{"input", input}, {"weight", weight}, {"output", output}, {"residual", residual}}};
@@ -98,15 +98,4 @@ void normalise_on_host(const RmsNorm& norm) {
   }
 }
 
-std::string norm_source(DataType type) {
-  return fmt::format(R"(#include "peerloom/device/detail/rms_norm.hpp"
-
-using namespace peerloom::detail;
-
-PEERLOOM_KERNEL(most_threads)
-void {}(PEERLOOM_PARAMETER gemm::Norm norm) {{ gemm::normalise<{}>(norm); }}
-)",
-                     norm_kernel_name, name_of(type));
-}
-
-}  // namespace peerloom::ops::gemm
+}  // namespace peerloom::ops::fused

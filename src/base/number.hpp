@@ -1,0 +1,21 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string_view>
+
+#include "base/text.hpp"
+
+namespace peerloom {
+
+/// Nothing unless all of the text, less the blanks around it, is a decimal number that fits the type.
+template <class Integer>
+std::optional<Integer> whole_number(std::string_view text) {
+  text = trim(text);
+  Integer number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+}  // namespace peerloom

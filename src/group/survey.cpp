@@ -1,0 +1,105 @@
+#include "group/survey.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "base/text.hpp"
+#include "group/rank_set.hpp"
+
+namespace peerloom::group {
+namespace {
+
+Call latest_call(const Seat& seat) { return seat.log.find(seat.log.latest()).value_or(Call{}); }
+
+/// Those whose logs have yet to come to the latest call of `rank`.
+std::uint64_t behind(const Member& member, int rank) {
+  const Board& board = member.board();
+  std::uint64_t set = 0;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if (board.seat(peer).log.latest() < board.seat(rank).log.latest()) set |= set_of(peer);
+  }
+  return set;
+}
+
+std::string state_of(const Member& member, int rank, bool silent) {
+  const Seat& seat = member.board().seat(rank);
+  const std::string latest = describe(latest_call(seat));
+  if (seat.presence.load() == Presence::left) return "closed the group after " + latest;
+  if (seat.presence.load() == Presence::dead) return "dead";
+  if (silent) return "not answering, so stopped or cut off; last seen at " + latest;
+  const Stall on_device = seat.device_stall.get();
+  const Stall stall = on_device ? on_device : seat.host_stall.get();
+  if (!stall) return "waiting for nobody in this group, after " + latest;
+  const bool in_latest = !on_device && stall.call == latest_call(seat);
+  const std::uint64_t late = in_latest ? behind(member, rank) : 0;
+  const std::uint64_t awaited = late != 0 ? late : stall.ranks;
+  return fmt::format("in {}{}, waiting for {}", describe(stall.call), on_device ? " on the device" : "",
+                     awaited != 0 ? format_ranks(ranks_in(awaited)) : "any rank");
+}
+
+}  // namespace
+
+Stall stall_of(const Member& member, const Awaited& awaited) {
+  switch (awaited.kind) {
+    case Awaited::Kind::message: return {*awaited.message, set_of(awaited.message->root)};
+    case Awaited::Kind::signal: return {{.kind = Call::Kind::signal}};
+    case Awaited::Kind::arrival: return {{.kind = Call::Kind::start}};
+    case Awaited::Kind::call:
+    case Awaited::Kind::quiet_device: break;
+  }
+  return {latest_call(member.board().seat(member.rank())), awaited.peer < 0 ? 0 : set_of(awaited.peer)};
+}
+
+std::uint64_t rouse_watches(const Member& member, std::chrono::steady_clock::time_point deadline) {
+  const Board& board = member.board();
+  std::array<std::uint32_t, max_ranks> before{};
+  std::uint64_t silent = 0;
+  for (int peer = 0; peer < member.size(); ++peer) {
+    if (peer == member.rank() || board.is_mirror(peer) ||
+        board.seat(peer).presence.load() != Presence::present)
+      continue;
+    silent |= set_of(peer);
+    before.at(static_cast<std::size_t>(peer)) = board.seat(peer).rounds.load();
+    board.seat(peer).watch_bell.ring();
+  }
+  while (silent != 0 && !board.failed() && std::chrono::steady_clock::now() < deadline) {
+    // This may be the watch itself, and a peer may be asking the same.
+    board.seat(member.rank()).rounds.fetch_add(1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (const int peer : ranks_in(silent)) {
+      if (board.seat(peer).rounds.load() != before.at(static_cast<std::size_t>(peer)))
+        silent &= ~set_of(peer);
+    }
+  }
+  return silent;
+}
+
+std::string survey(const Member& member, std::uint64_t silent, std::size_t room) {
+  using Line = std::pair<std::string, std::vector<int>>;
+  std::vector<Line> lines;
+  for (int rank = 0; rank < member.size(); ++rank) {
+    const std::string state = state_of(member, rank, (silent & set_of(rank)) != 0);
+    const auto same = std::ranges::find(lines, state, &Line::first);
+    (same != lines.end() ? *same : lines.emplace_back(state, std::vector<int>())).second.push_back(rank);
+  }
+  std::ranges::stable_sort(lines, {}, [](const Line& line) {
+    return std::pair(line.first.starts_with("in "), line.second.size());
+  });
+  std::string text;
+  std::size_t left_out = 0;
+  for (const auto& [state, ranks] : lines) {
+    constexpr std::size_t last_line = 24;
+    const std::string line = fmt::format("\n  {}: {}", format_ranks(ranks), state);
+    if (text.size() + line.size() + last_line <= room) {
+      text += line;
+    } else {
+      left_out += ranks.size();
+    }
+  }
+  return left_out == 0 ? text : fmt::format("{}\n  and {} more", text, left_out);
+}
+
+}  // namespace peerloom::group

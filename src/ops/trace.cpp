@@ -1,0 +1,135 @@
+#include "ops/trace.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <vector>
+
+#include "base/text.hpp"
+#include "plan/file/json.hpp"
+
+namespace peerloom::ops {
+namespace {
+
+using group::Call;
+
+constexpr std::string_view first_line =
+    "[{\"ph\":\"M\",\"name\":\"peerloom_trace\",\"pid\":0,\"args\":{\"version\":1}},\n";
+constexpr std::size_t most_pending_bytes = 1 << 20;
+
+/// On the clock that hosts have in common, as far as they have one.
+std::int64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+std::string as_microseconds(std::int64_t ns) { return fmt::format("{}.{:03}", ns / 1000, ns % 1000); }
+
+/// So that only one rank writes the first line. The others are appended, which needs no lock.
+class FileLock {
+ public:
+  explicit FileLock(const Descriptor& file) : file_(file) { ::flock(file.get(), LOCK_EX); }
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock() { ::flock(file_.get(), LOCK_UN); }
+
+ private:
+  const Descriptor& file_;
+};
+
+bool write_all(const Descriptor& file, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(file.get(), text.data(), text.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return true;
+}
+
+std::string cannot_write(const std::string& path) {
+  return fmt::format("cannot write the trace {}: {}", quote(path), std::generic_category().message(errno));
+}
+
+/// Other calls log only the meetings that they are made of.
+bool moves_data(const Call& call) {
+  using enum Call::Kind;
+  return std::ranges::count(std::array{collective, scaled, uneven, custom, matmul, rms_norm}, call.kind) != 0;
+}
+
+}  // namespace
+
+Trace::Trace(const group::Member& member, std::string path)
+    : member_(member),
+      path_(std::move(path)),
+      job_rank_(member.rank_in_job(member.rank())),
+      file_(::open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666)) {
+  if (!file_) throw InvalidArgument(cannot_write(path_));
+  std::vector<int> ranks(static_cast<std::size_t>(member.size()));
+  for (int peer = 0; int& rank : ranks) rank = member.rank_in_job(peer++);
+  group_ = format_ranks(ranks);
+
+  const FileLock lock(file_);
+  std::string start(first_line.size(), '\0');
+  const ssize_t length = ::pread(file_.get(), start.data(), start.size(), 0);
+  if (length < 0 || (length == 0 && !write_all(file_, first_line)))
+    throw InvalidArgument(cannot_write(path_));
+  if (length != 0 && start != first_line)
+    throw InvalidArgument(fmt::format("{} is there already, and is no trace of Peerloom's", quote(path_)));
+  // Perfetto takes process 0 for the kernel's.
+  pending_ = fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}},)"
+                         "\n",
+                         job_rank_ + 1, job_rank_);
+}
+
+void Trace::add(const std::string& event) {
+  const std::scoped_lock lock(mutex_);
+  pending_ += event;
+  if (pending_.size() > most_pending_bytes) write();
+}
+
+void Trace::write() {
+  if (file_ && !pending_.empty() && !write_all(file_, pending_)) {
+    log(member_.settings().log, LogLevel::warning, member_.rank(), cannot_write(path_));
+    file_ = Descriptor();
+  }
+  pending_.clear();
+}
+
+void Trace::flush() noexcept {
+  const std::scoped_lock lock(mutex_);
+  write();
+}
+
+void Trace::Span::begin() {
+  calls_before_ = trace_->member_.board().seat(trace_->member_.rank()).log.latest();
+  exceptions_ = std::uncaught_exceptions();
+  start_ns_ = now_ns();
+}
+
+void Trace::Span::end() noexcept {
+  const std::int64_t length = std::max<std::int64_t>(now_ns() - start_ns_, 0);
+  const group::Member& member = trace_->member_;
+  if (member.forked()) return;
+  const group::CallLog& log = member.board().seat(member.rank()).log;
+  const Call call = log.latest() != calls_before_ ? log.find(log.latest()).value_or(Call{}) : Call{};
+  std::string details = moves_data(call) ? fmt::format(R"(,"call":"{}")", describe(call)) : "";
+  const bool throws = std::uncaught_exceptions() > exceptions_;
+  if (throws) {
+    details +=
+        R"(,"error":)" +
+        plan::json::literal(member.board().failed() ? member.board().failure().text.data() : "refused");
+  }
+  trace_->add(
+      fmt::format(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{},"dur":{},"args":{{"group":"{}"{}}}}},)"
+                  "\n",
+                  function_, trace_->job_rank_ + 1, ::gettid(), as_microseconds(start_ns_),
+                  as_microseconds(length), trace_->group_, details));
+  // The program may be about to end.
+  if (throws) trace_->flush();
+}
+
+}  // namespace peerloom::ops

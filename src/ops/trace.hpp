@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "group/member.hpp"
+
+namespace peerloom::ops {
+
+/// A rank's calls of one group, as events in the JSON of Chrome's tracer, which Perfetto opens. Any number of
+/// ranks and groups add to one file. That format needs no end, so a killed job's can be read too.
+class Trace {
+ public:
+  /// A call, from its start on the host to its return.
+  class Span {
+   public:
+    /// A null trace costs one test.
+    Span(Trace* trace, const char* function) : trace_(trace), function_(function) {
+      if (trace_ != nullptr) [[unlikely]] {
+        begin();
+      }
+    }
+    Span(const Span&) = delete;
+    Span& operator=(const Span&) = delete;
+    ~Span() {
+      if (trace_ != nullptr) [[unlikely]] {
+        end();
+      }
+    }
+
+   private:
+    void begin();
+    void end() noexcept;
+
+    Trace* trace_;
+    const char* function_;
+    std::uint64_t calls_before_;
+    std::int64_t start_ns_;
+    int exceptions_;
+  };
+
+  /// Throws an `InvalidArgument` if the file cannot be written, or holds anything else.
+  Trace(const group::Member& member, std::string path);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace() { flush(); }
+
+  /// Any thread may call it.
+  void flush() noexcept;
+
+ private:
+  void add(const std::string& event);
+  /// With the mutex held.
+  void write();
+
+  const group::Member& member_;
+  std::string path_;
+  /// What all of this rank's events have in common.
+  int job_rank_;
+  std::string group_;
+  std::mutex mutex_;
+  Descriptor file_;
+  std::string pending_;
+};
+
+}  // namespace peerloom::ops
