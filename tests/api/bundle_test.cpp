@@ -22,7 +22,7 @@ using testing::ElementsAre;
 PEERLOOM_RANK_SUITE(Bundles, (std::array{cuda_threads, sycl_threads}));
 PEERLOOM_RANK_SUITE(BundlesOnCuda, std::array{cuda_threads});
 PEERLOOM_RANK_SUITE(BundlesOnSycl, std::array{sycl_threads});
-PEERLOOM_RANK_SUITE(BundlesOfProcesses, std::array{sycl_processes});
+PEERLOOM_RANK_SUITE(BundlesOfProcesses, (std::array{cuda_processes, sycl_processes}));
 PEERLOOM_RANK_SUITE(BundlesOnTheCpu, std::array{cpu_threads});
 
 Source shapes() {
@@ -79,6 +79,22 @@ TEST_P(Bundles, LaunchInThreeDimensionsWithSharedMemory) {
     kernel.launch(device, {0, 1}, {nullptr});
   };
   EXPECT_EQ(after(device, std::vector<int>(expected.size()), launch), expected);
+}
+
+TEST_P(Bundles, LaunchAsTheManualShows) {
+  run(1, [](Group& group) {
+    const Bundle bundle = group.load(shapes());
+    const DeviceArray<float> numbers(group, std::vector<float>(129, 1));
+    float* const data = numbers.data();
+    const Device device = group.device();
+    const Stream stream = group.stream();
+#include "manual/kernels_2.inc"
+    group.synchronize();
+    // All blocks scale the same 128 elements, so they race for how often.
+    const std::vector<float> values = numbers.values();
+    EXPECT_GE(values[127], 2);
+    EXPECT_EQ(values[128], 1);
+  });
 }
 
 TEST_P(Bundles, RefuseWhatDoesNotFitAndStayUsable) {

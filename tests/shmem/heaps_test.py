@@ -81,6 +81,9 @@ class Program(Job):
         def test_a_part_of_the_job(self) -> None:
             self.assertEqual(self.suite("NotStarted", launcher(2), 2), (0, 0))
 
+        def test_the_example_of_the_manual(self) -> None:
+            self.assertEqual(self.suite("Manual", launcher(2), 2), (0, 0))
+
         def test_started_on_one_rank(self) -> None:
             self.assertEqual(self.suite("StartedOnOneRank", plainly(2), 2), (0, 0))
 

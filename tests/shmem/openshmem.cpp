@@ -2,9 +2,12 @@
 #include <shmem.h>
 #pragma GCC visibility pop
 
+#include <gtest/gtest.h>
+
 #include <type_traits>
 
 #include "group/shmem/api.hpp"
+#include "peerloom/peerloom.hpp"
 #include "shmem/library.hpp"
 
 namespace ours = peerloom::group::shmem;
@@ -47,3 +50,15 @@ void shmem_free(void* ptr) {
 }
 
 void* shmem_ptr(const void* ptr, int pe) { return own::wrap_ptr(own::real(shmem_ptr, "shmem_ptr"), ptr, pe); }
+
+TEST(Manual, UsesTheProgramsMemoryAndGivesItSymmetricObjects) {
+  const std::size_t count = 16;
+  const std::size_t bytes = count * sizeof(float);
+  {
+#include "manual/shmem_1.inc"
+    const int peer = 1 - shmem_my_pe();
+    EXPECT_EQ(x.peer(peer).data(), shmem_ptr(data, peer));
+    EXPECT_EQ(y.peer(peer).data(), shmem_ptr(y.local().data(), peer));
+  }
+  own::finalize();
+}

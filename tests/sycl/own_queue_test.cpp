@@ -49,6 +49,13 @@ TEST_P(OwnQueue, OrdersACallBetweenTheProgramsOwnWorkOnItsOwnMemory) {
   });
 }
 
+TEST_P(OwnQueueOfThreads, ServesTheManualsExample) {
+  const std::size_t count = 5;
+#include "manual/sycl_1.inc"
+  EXPECT_EQ(download(world, data), std::vector<float>(count, 1));
+  sycl::free(data.data(), queue);
+}
+
 TEST_P(OwnQueue, ACallWithNoStreamFollowsTheDefaultQueue) {
   run(2, [](Group& group) {
     const DeviceArray<float> data(group, {0});
