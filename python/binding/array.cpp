@@ -10,10 +10,6 @@
 namespace peerloom::python {
 namespace {
 
-nb::tuple tuple_of(const Dimensions& values) {
-  return nb::tuple(nb::cast(std::vector<std::int64_t>(values.begin(), values.end())));
-}
-
 nb::object export_array(nb::handle_t<Array> self, const nb::kwargs& keywords) {
   const auto& [tensor, device, window, offset, buffer] = nb::cast<const Array&>(self);
   const std::vector<std::size_t> shape(tensor.shape.begin(), tensor.shape.end());
@@ -77,73 +73,11 @@ Array span_of(const Array& array, std::int64_t first, std::int64_t count) {
   return span;
 }
 
-std::string describe(const Device& device) {
-  return fmt::format("{}:{}", name_of(device.backend()), device.index());
-}
-
-void copy_on(const Device& device, nb::handle to, nb::handle from, nb::handle stream) {
-  Operands operands("copy", device, stream);
-  const auto [target, source] = operands.for_copy(to, from);
-  const std::optional<Stream> chosen = operands.stream();
-  const nb::gil_scoped_release unlocked;
-  device.copy(target, source, chosen);
-}
-
-void bind_device(nb::class_<Device>& type) {
-  type.def(
-          "__init__",
-          [](Device* self, std::string_view backend, int index) {
-            new (self) Device(parse<Backend>("backend", backend), index);
-          },
-          "backend"_a = "cpu", "index"_a = 0,
-          "Raises `Unavailable`, with the reason, if there is no such device.")
-      .def_static(
-          "count", [](std::string_view backend) { return Device::count(parse<Backend>("backend", backend)); },
-          "backend"_a, "How many devices the backend has: 0 if it is unavailable.")
-      .def_prop_ro("backend", [](const Device& self) { return name_of(self.backend()); })
-      .def_prop_ro("index", &Device::index)
-      .def_prop_ro("name", &Device::name)
-      .def_prop_ro("is_gpu", &Device::is_gpu, "False for the host's own cores, under whichever backend.")
-      .def_prop_ro("target", &Device::target, "What kernels are compiled for, such as 'sm_90'.")
-      .def("partition", &Device::partition, "compute_units"_a,
-           "Splits a SYCL device into new sub-devices of so many compute units each.")
-      .def(
-          "empty",
-          [](const Device& self, nb::handle shape, nb::handle dtype, bool channels_last) {
-            Array array{blank_tensor(shape, dtype, channels_last), self};
-            array.buffer = self.allocate(bytes_of(array.tensor));
-            array.tensor.data = array.buffer.data();
-            return array;
-          },
-          "shape"_a, "dtype"_a = "float32", nb::kw_only(), "channels_last"_a = false,
-          "An array of this rank alone, with unspecified contents. `Group.rendezvous` can make it symmetric.")
-      .def("copy", copy_on, "to"_a, "source"_a, nb::kw_only(), "stream"_a = nb::none(),
-           "Copies between the host and the device, either way, or within either.")
-      .def(
-          "__eq__",
-          [](const Device& self, nb::handle other) {
-            return nb::isinstance<Device>(other) && self == nb::cast<const Device&>(other);
-          },
-          "other"_a.none())
-      .def("__hash__", [](const Device& self) { return self.index() * 4 + static_cast<int>(self.backend()); })
-      .def("__str__", describe)
-      .def("__repr__", [](const Device& self) {
-        return fmt::format("Device('{}', {})", name_of(self.backend()), self.index());
-      });
-}
-
 void bind_array(nb::class_<Array>& type) {
   const auto numpy = [] { return nb::module_::import_("peerloom._numpy"); };
-  type.def_prop_ro("shape",
-                   [](const Array& self) {
-                     return nb::typed<nb::tuple, int, nb::ellipsis>(tuple_of(self.tensor.shape));
-                   })
+  type.def_prop_ro("shape", [](const Array& self) { return tuple_of<int>(self.tensor.shape); })
       .def_prop_ro(
-          "strides",
-          [](const Array& self) {
-            return nb::typed<nb::tuple, int, nb::ellipsis>(tuple_of(self.tensor.strides));
-          },
-          "In elements.")
+          "strides", [](const Array& self) { return tuple_of<int>(self.tensor.strides); }, "In elements.")
       .def_prop_ro("dtype", [](const Array& self) { return name_of(self.tensor.type); })
       .def_prop_ro("itemsize", [](const Array& self) { return size_of(self.tensor.type); })
       .def_prop_ro("size",
@@ -183,7 +117,7 @@ void bind_array(nb::class_<Array>& type) {
            })
       .def("__repr__", [](const Array& self) {
         return fmt::format("Array(shape={}, dtype='{}', device='{}'{})",
-                           nb::repr(tuple_of(self.tensor.shape)).c_str(), name_of(self.tensor.type),
+                           nb::repr(tuple_of<int>(self.tensor.shape)).c_str(), name_of(self.tensor.type),
                            describe(self.device), self.window ? ", symmetric" : "");
       });
 }

@@ -3,7 +3,6 @@
 #include "binding.hpp"
 #include "dlpack.hpp"
 #include "peerloom/device.hpp"
-#include "peerloom/peer_pool.hpp"
 #include "peerloom/symmetric.hpp"
 #include "peerloom/tensor.hpp"
 
@@ -20,6 +19,9 @@ struct Array {
   Buffer buffer{};
 };
 
+void bind_device(nb::class_<Device>& type);
+/// "cuda:0".
+std::string describe(const Device& device);
 /// Where DLPack says that a device's memory is. That of a SYCL device on the host's cores is the host's.
 dlpack::Place place_of(const Device& device);
 

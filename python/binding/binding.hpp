@@ -24,6 +24,7 @@ void bind_plans(nb::module_& module);
 void bind_bundles(nb::module_& module);
 void bind_groups(nb::module_& module);
 void bind_halos(nb::module_& module);
+void bind_peer_pools(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_tuner(nb::module_& module);
 
@@ -38,5 +39,11 @@ Options options_of(const nb::dict& keywords);
 std::chrono::duration<double> seconds_of(std::string_view name, nb::handle time);
 /// From a str, bytes or path-like object.
 std::string path_of(nb::handle path);
+
+/// The stubs call it a `tuple[Element, ...]`.
+template <class Element, class Range>
+nb::typed<nb::tuple, Element, nb::ellipsis> tuple_of(const Range& values) {
+  return nb::tuple(nb::cast(std::vector(values.begin(), values.end())));
+}
 
 }  // namespace peerloom::python

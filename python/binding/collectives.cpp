@@ -93,8 +93,8 @@ void all_to_all_v(HeldGroup& self, nb::handle array, const std::vector<std::size
   });
 }
 
-void run_custom(HeldGroup& self, std::string_view algorithm, nb::handle array, nb::handle out,
-                std::string_view op, nb::handle stream) {
+void run_custom(HeldGroup& self, std::string_view algorithm, nb::handle array, std::string_view op,
+                nb::handle out, nb::handle stream) {
   Operands operands("run", self.device(), stream);
   const Reduce reduce = op_of(op);
   const auto views = operands.input_and_output(array, or_in_place(out, array), Arithmetic::any);
@@ -150,7 +150,7 @@ void bind_moves(nb::class_<HeldGroup>& type) {
           [](HeldGroup& self, nb::handle array, nb::handle out, Name algorithm, nb::handle stream) {
             call(self, {Collective::all_to_all, array, or_in_place(out, array), algorithm, stream});
           },
-          "array"_a, "out"_a = nb::none(), nb::kw_only(), "algorithm"_a = nb::none(), "stream"_a = nb::none(),
+          "array"_a, nb::kw_only(), "out"_a = nb::none(), "algorithm"_a = nb::none(), "stream"_a = nb::none(),
           "Block r of the array goes to rank r, in place or into `out`.")
       .def(
           "broadcast",
@@ -206,7 +206,7 @@ void bind_algorithms(nb::class_<HeldGroup>& type) {
           },
           "collective"_a, "algorithm"_a, "min_bytes"_a = 0, "max_bytes"_a = nb::none(),
           "Collective. Makes an algorithm the default for the calls whose larger buffer is of such a size.")
-      .def("run", run_custom, "algorithm"_a, "array"_a, "out"_a = nb::none(), "op"_a = "sum", nb::kw_only(),
+      .def("run", run_custom, "algorithm"_a, "array"_a, "op"_a = "sum", nb::kw_only(), "out"_a = nb::none(),
            "stream"_a = nb::none(), "Calls the custom collective that was added under the name `algorithm`.");
 }
 

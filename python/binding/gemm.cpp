@@ -1,10 +1,7 @@
 #include "peerloom/gemm.hpp"
 
-#include <nanobind/stl/pair.h>
-
 #include "array.hpp"
-#include "base/activation.hpp"
-#include "operand.hpp"
+#include "product.hpp"
 
 namespace peerloom::python {
 namespace {
@@ -14,25 +11,19 @@ struct HeldGemm {
   Gemm gemm;
 };
 
-void make(HeldGemm* self, const Device& device, nb::handle dtype, std::optional<std::string_view> activation,
-          bool tf32, std::optional<std::pair<int, int>> tile) {
-  GemmOptions plan{data_type_of(dtype), parse<Activation>("activation", activation.value_or("none")), tf32};
-  if (tile) plan.tile = Tile{tile->first, tile->second};
-  new (self) HeldGemm{device, Gemm(device, plan)};
-}
-
-Product product_of(Operands& operands, nb::handle a, nb::handle b, nb::handle out) {
-  operands.welcome_host_arrays();
-  return {operands.tensor("a", a, Access::read), operands.tensor("b", b, Access::read),
-          operands.tensor("out", out, Access::write)};
+void make(HeldGemm* self, const Device& device, nb::handle dtype, ActivationName activation, bool tf32,
+          TileSides tile, const nb::kwargs& options) {
+  GemmOptions plan{data_type_of(dtype), activation_of(activation), tf32};
+  plan.tile = tile_of(tile);
+  new (self) HeldGemm{device, Gemm(device, plan, options_of(options))};
 }
 
 nb::object call(const HeldGemm& self, nb::handle a, nb::handle b, nb::handle c, nb::handle out,
                 nb::handle bias, float alpha, float beta, nb::handle stream) {
   Operands operands("Gemm", self.device, stream);
-  Product product = product_of(operands, a, b, out);
+  operands.welcome_host_arrays();
+  Product product = product_of(operands, a, b, out, bias);
   if (!c.is_none()) product.c = operands.tensor("c", c, Access::read);
-  if (!bias.is_none()) product.bias = operands.tensor("bias", bias, Access::read);
   product.alpha = alpha;
   product.beta = beta;
   {
@@ -48,7 +39,8 @@ std::optional<Product> example_of(const HeldGemm& self, nb::handle a, nb::handle
   if (a.is_none() && b.is_none() && out.is_none()) return std::nullopt;
   if (a.is_none() || b.is_none() || out.is_none()) refuse("Gemm", "an example has all of a, b and out");
   Operands operands("Gemm", self.device, nb::none());
-  return product_of(operands, a, b, out);
+  operands.welcome_host_arrays();
+  return product_of(operands, a, b, out, nb::none());
 }
 
 }  // namespace
@@ -56,9 +48,9 @@ std::optional<Product> example_of(const HeldGemm& self, nb::handle a, nb::handle
 void bind_gemm(nb::module_& module) {
   nb::class_<HeldGemm>(module, "Gemm", "A plan for matrix products of any shape on one device.")
       .def("__init__", make, "device"_a, "dtype"_a = "float32", "activation"_a = nb::none(), nb::kw_only(),
-           "tf32"_a = false, "tile"_a = nb::none(),
+           "tf32"_a = false, "tile"_a = nb::none(), "options"_a,
            "`dtype` is float32, float16 or bfloat16. `activation` is 'relu', 'gelu', 'silu', 'tanh' or "
-           "'sigmoid'.")
+           "'sigmoid'.\n\n`options` are those of `init`, such as `cache_dir`.")
       .def("__call__", call, "a"_a, "b"_a, "c"_a = nb::none(), nb::kw_only(), "out"_a, "bias"_a = nb::none(),
            "alpha"_a = 1.0, "beta"_a = 1.0, "stream"_a = nb::none(),
            "Sets `out` to activation(alpha * a @ b + beta * c + bias), and returns it.\n\n"

@@ -17,6 +17,11 @@ std::vector<HeldGroup*>& open_groups() {
   return all;
 }
 
+std::uint64_t new_family() {
+  static std::uint64_t last = 0;
+  return ++last;
+}
+
 Array allocate(HeldGroup& self, nb::handle shape, nb::handle dtype, bool channels_last) {
   Array array{blank_tensor(shape, dtype, channels_last), self.device()};
   const std::size_t bytes = bytes_of(array.tensor);
@@ -43,11 +48,11 @@ void copy(HeldGroup& self, nb::handle to, nb::handle from, nb::handle stream) {
 
 HeldGroup* split(HeldGroup& self, std::optional<int> color, int key) {
   std::optional<Group> part = self.wait([&](Group& group) { return group.split(color.value_or(-1), key); });
-  return part ? new HeldGroup(std::move(*part), false) : nullptr;
+  return part ? new HeldGroup(std::move(*part), &self) : nullptr;
 }
 
 HeldGroup* shrink(HeldGroup& self, const std::vector<int>& excluded) {
-  return new HeldGroup(self.wait([&](Group& group) { return group.shrink(excluded); }), false);
+  return new HeldGroup(self.wait([&](Group& group) { return group.shrink(excluded); }), &self);
 }
 
 nb::object status(HeldGroup& self) {
@@ -83,18 +88,15 @@ void bind_state(nb::class_<HeldGroup>& type) {
           "The host that a rank is on, numbered from 0.")
       .def_prop_rw(
           "timeout", [](HeldGroup& self) { return self.group().timeout().count(); },
-          [](HeldGroup& self, double seconds) {
-            self.group().set_timeout(std::chrono::duration<double>(seconds));
-          },
-          "How many seconds any wait of this rank may last.")
+          [](HeldGroup& self, nb::handle time) { self.group().set_timeout(seconds_of("timeout", time)); },
+          "How many seconds any wait of this rank may last. It may be set to a `timedelta` too.")
       .def("split", split, "color"_a.none(), "key"_a = 0,
            nb::sig("def split(self, color: int | None, key: int = 0) -> Group | None"),
            "Collective. Ranks with the same colour form a group, ordered by key and then by rank.\n\n"
            "A rank whose colour is None or negative joins none.")
       .def("shrink", shrink, "excluded"_a = nb::tuple(),
            "Collective among the ranks that live, have not closed the group and are not `excluded`, even "
-           "after a "
-           "failure.\n\nThey form a new group, in their order.")
+           "after a failure.\n\nThey form a new group, in their order.")
       .def(
           "synchronize", [](HeldGroup& self, nb::handle stream) { self.synchronize(stream_of(stream)); },
           "stream"_a = nb::none(),
@@ -119,8 +121,10 @@ void bind_state(nb::class_<HeldGroup>& type) {
 
 }  // namespace
 
-HeldGroup::HeldGroup(Group group, bool joined)
-    : group_(std::move(group)), device_(group_.device()), joined_(joined) {
+HeldGroup::HeldGroup(Group group, const HeldGroup* parent)
+    : group_(std::move(group)),
+      device_(group_.device()),
+      family_(parent != nullptr ? parent->family_ : new_family()) {
   open_groups().push_back(this);
 }
 
@@ -139,9 +143,9 @@ HeldGroup::Turn::Turn(HeldGroup& held) : held_(held) {
 
 bool HeldGroup::shares_device() const {
   return device_.backend() == Backend::cuda &&
-         std::ranges::count_if(open_groups(), [&](const HeldGroup* other) {
-           return other->joined_ && other->device_ == device_;
-         }) > 1;
+         std::ranges::any_of(open_groups(), [&](const HeldGroup* other) {
+           return other->family_ != family_ && other->device_ == device_;
+         });
 }
 
 void HeldGroup::hold(Operands& operands, Stream stream) {

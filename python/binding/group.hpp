@@ -11,8 +11,8 @@ namespace peerloom::python {
 /// A group as Python holds it. The GIL guards all of it but the calls, which `wait` and `run` make without.
 class HeldGroup {
  public:
-  /// `joined` tells a rank's first group from its subgroups.
-  HeldGroup(Group group, bool joined);
+  /// A rank's first group has no `parent`.
+  explicit HeldGroup(Group group, const HeldGroup* parent = nullptr);
   HeldGroup(const HeldGroup&) = delete;
   HeldGroup& operator=(const HeldGroup&) = delete;
   ~HeldGroup();
@@ -67,7 +67,8 @@ class HeldGroup {
 
   Group group_;
   Device device_;
-  bool joined_;
+  /// A number that one rank's groups share, whichever of them are still open.
+  std::uint64_t family_;
   bool open_ = true;
   bool busy_ = false;
   /// The arrays that enqueued calls may still be using.

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <nanobind/stl/pair.h>
 
-#include "array.hpp"
 #include "group.hpp"
 #include "plan/halo/grid.hpp"
 
@@ -62,10 +61,11 @@ class HeldHalo {
 
   template <class Field>
   auto each_axis(const Field& field) const {
-    std::vector<decltype(field(grid_[0]))> values;
+    using Value = decltype(field(grid_[0]));
+    std::vector<Value> values;
     values.reserve(grid_.size());
     for (const HaloAxis& axis : grid_) values.push_back(field(axis));
-    return values;
+    return tuple_of<Value>(values);
   }
 
   template <class Operand>
@@ -144,7 +144,9 @@ void start_edges(HeldHalo& self, const EdgeLists& edges, nb::handle stream) {
   self.note_start(std::move(arrays), stream);
 }
 
-void bind_halo(nb::module_& module) {
+}  // namespace
+
+void bind_halos(nb::module_& module) {
   nb::class_<HeldHalo>(
       module, "Halo",
       "Fills the padding of arrays that are split over a grid of ranks with their neighbours' edges.")
@@ -164,7 +166,7 @@ void bind_halo(nb::module_& module) {
           "value, or one for each axis, where a width may be a pair (before, after). A boundary is 'zero',\n"
           "'periodic', 'reflect', 'replicate' or 'keep'.")
       .def_prop_ro(
-          "position", [](const HeldHalo& self) { return self.halo().position(); },
+          "position", [](const HeldHalo& self) { return tuple_of<int>(self.halo().position()); },
           "This rank's place along each axis of the grid.")
       .def_prop_ro(
           "axes",
@@ -201,59 +203,6 @@ void bind_halo(nb::module_& module) {
       .def("start_edges", start_edges, "edges"_a, nb::kw_only(), "stream"_a = nb::none(),
            "Begins an `exchange_edges`.")
       .def("finish", &HeldHalo::finish, nb::kw_only(), "stream"_a = nb::none(), "Ends what was started.");
-}
-
-struct HeldPool {
-  PeerPool pool;
-  Device device;
-};
-
-PeerPool::Part part_of(bool dynamic) {
-  return dynamic ? PeerPool::Part::dynamic_part : PeerPool::Part::static_part;
-}
-
-Array allocate(HeldPool& self, nb::handle shape, nb::handle dtype, bool dynamic, bool channels_last,
-               const std::optional<std::vector<std::int64_t>>& strides) {
-  if (strides && channels_last) refuse("empty", "give either strides or channels_last");
-  const Tensor blank = blank_tensor(shape, dtype, channels_last);
-  const PeerTensor made = self.pool.allocate(part_of(dynamic), blank.type, blank.shape,
-                                             strides ? Dimensions(*strides) : blank.strides);
-  const auto offset =
-      static_cast<std::byte*>(made.local().data) - static_cast<std::byte*>(made.window().local());
-  return {made.local(), self.device, made.window(), static_cast<std::size_t>(offset)};
-}
-
-void bind_pool(nb::module_& module) {
-  nb::class_<HeldPool>(module, "PeerPool",
-                       "Hands out symmetric arrays with no word to the peers: ranks that make the same calls "
-                       "get the same places.")
-      .def(
-          "__init__",
-          [](HeldPool* self, HeldGroup& group, std::size_t static_bytes, std::size_t dynamic_bytes) {
-            new (self)
-                HeldPool{group.wait([&](Group& own) { return PeerPool(own, static_bytes, dynamic_bytes); }),
-                         group.device()};
-          },
-          "group"_a, "static_bytes"_a, "dynamic_bytes"_a = 0, "Collective. The memory starts as zeros.")
-      .def("empty", allocate, "shape"_a, "dtype"_a = "float32", nb::kw_only(), "dynamic"_a = false,
-           "channels_last"_a = false, "strides"_a = nb::none(),
-           "An array that is aligned to 256 bytes. Raises `OutOfMemory` if its part has too little left.")
-      .def(
-          "reset", [](HeldPool& self) { self.pool.reset(); },
-          "Rewinds the dynamic part. It neither clears the memory nor waits for those who use it.")
-      .def(
-          "capacity", [](const HeldPool& self, bool dynamic) { return self.pool.capacity(part_of(dynamic)); },
-          nb::kw_only(), "dynamic"_a = false, "Of the static or the dynamic part, in bytes.")
-      .def(
-          "used", [](const HeldPool& self, bool dynamic) { return self.pool.used(part_of(dynamic)); },
-          nb::kw_only(), "dynamic"_a = false, "Of the static or the dynamic part, in bytes.");
-}
-
-}  // namespace
-
-void bind_halos(nb::module_& module) {
-  bind_halo(module);
-  bind_pool(module);
 }
 
 }  // namespace peerloom::python

@@ -83,7 +83,7 @@ HeldGroup* join(nb::handle id, nb::handle store, int rank, int size, const nb::d
   const Options options = options_of(keywords);
   if (!store.is_none()) {
     PythonStore table(store);
-    return new HeldGroup(join_here([&] { return Group::from_store(table, rank, size, options); }), true);
+    return new HeldGroup(join_here([&] { return Group::from_store(table, rank, size, options); }));
   }
   std::function<Group()> start = [=] { return Group::from_environment(options); };
   if (!id.is_none()) {
@@ -93,7 +93,7 @@ HeldGroup* join(nb::handle id, nb::handle store, int rank, int size, const nb::d
     std::memcpy(given.bytes.data(), nb::borrow<nb::bytes>(id).data(), given.bytes.size());
     start = [=] { return Group::from_id(given, rank, size, options); };
   }
-  return new HeldGroup(may_start_shmem(options) ? join_here(start) : join_on_a_thread(start), true);
+  return new HeldGroup(may_start_shmem(options) ? join_here(start) : join_on_a_thread(start));
 }
 
 }  // namespace peerloom::python

@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   bind_bundles(module);
   bind_groups(module);
   bind_halos(module);
+  bind_peer_pools(module);
   bind_gemm(module);
   bind_tuner(module);
 }

@@ -44,20 +44,22 @@ void bind_report(nb::module_& module) {
       .def("__repr__",
            [](const Finding& self) { return fmt::format("<{}: {}>", name_of(self.kind), self.message); });
 
-  nb::class_<Report>(
+  nb::class_<Report> report(
       module, "Report",
-      "What the verifier found: a plan's faults, or else its costs. It is true if the plan is sound.")
-      .def_prop_ro("sound", &Report::sound)
+      "What the verifier found: a plan's faults, or else its costs. It is true if the plan is sound.");
+  nb::class_<Report::Traffic>(report, "Traffic", "Data that leaves a rank, pushed or pulled.")
+      .def_ro("chunks", &Report::Traffic::chunks, "From all ranks together.")
+      .def_ro("messages", &Report::Traffic::messages, "The same, as a multiple of the message.")
+      .def("__repr__", [](const Report::Traffic& self) {
+        return fmt::format("Traffic(chunks={}, messages={})", self.chunks, self.messages);
+      });
+  report.def_prop_ro("sound", &Report::sound)
       .def_ro("findings", &Report::findings)
       .def_ro("rank_order", &Report::rank_order, "Whether every reduction goes in rank order.")
       .def_ro("roundings", &Report::roundings, "The most reduce steps that any element passes through.")
       .def_ro("chunks_sent", &Report::chunks_sent, "For each rank.")
-      .def_prop_ro(
-          "between_ranks", [](const Report& self) { return self.between_ranks.messages; },
-          "What leaves all ranks together, as a multiple of the message.")
-      .def_prop_ro(
-          "between_hosts", [](const Report& self) { return self.between_hosts.messages; },
-          "The part of that which leaves a host.")
+      .def_ro("between_ranks", &Report::between_ranks, "What leaves all ranks together.")
+      .def_ro("between_hosts", &Report::between_hosts, "The part of that which leaves a host.")
       .def_ro("longest_wait_chain", &Report::longest_wait_chain,
               "The most signals in a round that follow one another.")
       .def("__bool__", &Report::sound)

@@ -8,7 +8,7 @@ import peerloom._errors
 class Device:
     """One device of a backend. The CPU backend has one, the host."""
 
-    def __init__(self, backend: str = "cpu", index: int = 0) -> None:
+    def __init__(self, backend: str, index: int = 0) -> None:
         """Raises `Unavailable`, with the reason, if there is no such device."""
 
     @staticmethod
@@ -115,6 +115,19 @@ class Report:
     What the verifier found: a plan's faults, or else its costs. It is true if the plan is sound.
     """
 
+    class Traffic:
+        """Data that leaves a rank, pushed or pulled."""
+
+        @property
+        def chunks(self) -> int:
+            """From all ranks together."""
+
+        @property
+        def messages(self) -> float:
+            """The same, as a multiple of the message."""
+
+        def __repr__(self) -> str: ...
+
     @property
     def sound(self) -> bool: ...
     @property
@@ -132,11 +145,11 @@ class Report:
         """For each rank."""
 
     @property
-    def between_ranks(self) -> float:
-        """What leaves all ranks together, as a multiple of the message."""
+    def between_ranks(self) -> Report.Traffic:
+        """What leaves all ranks together."""
 
     @property
-    def between_hosts(self) -> float:
+    def between_hosts(self) -> Report.Traffic:
         """The part of that which leaves a host."""
 
     @property
@@ -444,10 +457,12 @@ class Group:
 
     @property
     def timeout(self) -> float:
-        """How many seconds any wait of this rank may last."""
+        """
+        How many seconds any wait of this rank may last. It may be set to a `timedelta` too.
+        """
 
     @timeout.setter
-    def timeout(self, arg: float, /) -> None: ...
+    def timeout(self, arg: object, /) -> None: ...
     def split(self, color: int | None, key: int = 0) -> Group | None:
         """
         Collective. Ranks with the same colour form a group, ordered by key and then by rank.
@@ -550,8 +565,8 @@ class Group:
     def all_to_all(
         self,
         array: object,
-        out: object | None = None,
         *,
+        out: object | None = None,
         algorithm: str | None = None,
         stream: object | None = None,
     ) -> None:
@@ -629,9 +644,9 @@ class Group:
         self,
         algorithm: str,
         array: object,
-        out: object | None = None,
         op: str = "sum",
         *,
+        out: object | None = None,
         stream: object | None = None,
     ) -> None:
         """Calls the custom collective that was added under the name `algorithm`."""
@@ -646,6 +661,7 @@ class Group:
         activation: str | None = None,
         gathered: object | None = None,
         tf32: bool = False,
+        tile: tuple[int, int] | None = None,
         stream: object | None = None,
     ) -> object:
         """
@@ -661,6 +677,7 @@ class Group:
         bias: object | None = None,
         activation: str | None = None,
         tf32: bool = False,
+        tile: tuple[int, int] | None = None,
         stream: object | None = None,
     ) -> object:
         """
@@ -676,13 +693,14 @@ class Group:
         bias: object | None = None,
         activation: str | None = None,
         tf32: bool = False,
+        tile: tuple[int, int] | None = None,
         stream: object | None = None,
     ) -> object:
         """Sums all ranks' `a @ b`. Returns `out`."""
 
     def all_reduce_rms_norm(
         self,
-        x: object,
+        array: object,
         residual: object,
         weight: object,
         *,
@@ -691,7 +709,7 @@ class Group:
         stream: object | None = None,
     ) -> object:
         """
-        Adds the sum of all ranks' `x` to `residual`, and returns its norm in `out`, or else in `x`.
+        Adds the sum of all ranks' `array` to `residual`, and returns its norm in `out`, or else in `array`.
         """
 
     def put(self, to: object, source: object, peer: int, *, stream: object | None = None) -> None:
@@ -802,13 +820,13 @@ class Halo:
         """
 
     @property
-    def position(self) -> list[int]:
+    def position(self) -> tuple[int, ...]:
         """This rank's place along each axis of the grid."""
 
     @property
-    def axes(self) -> list[int]: ...
+    def axes(self) -> tuple[int, ...]: ...
     @property
-    def widths(self) -> list[tuple[int, int]]: ...
+    def widths(self) -> tuple[tuple[int, int], ...]: ...
     def exchange(self, padded: object, *, stream: object | None = None) -> None:
         """Fills the halos of an array, or of a list of them, in place."""
 
@@ -876,9 +894,12 @@ class Gemm:
         *,
         tf32: bool = False,
         tile: tuple[int, int] | None = None,
+        **options: Any,
     ) -> None:
         """
         `dtype` is float32, float16 or bfloat16. `activation` is 'relu', 'gelu', 'silu', 'tanh' or 'sigmoid'.
+
+        `options` are those of `init`, such as `cache_dir`.
         """
 
     def __call__(

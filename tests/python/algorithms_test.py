@@ -53,7 +53,7 @@ def test_a_custom_collective():
     def rank(world):
         out = np.zeros(1)
         world.add_algorithm(plan)
-        world.run("swap", np.full(1, world.rank + 1.0), out)
+        world.run("swap", np.full(1, world.rank + 1.0), out=out)
         return out[0]
 
     assert pl.spawn(rank, 2, threads=True) == [2, 1]
@@ -62,6 +62,12 @@ def test_a_custom_collective():
 def test_a_notebook_gets_a_drawing():
     for drawn in (all_pairs(2), pl.Plan.built_in("all_reduce", "ring", 4)):
         assert ElementTree.fromstring(drawn._repr_svg_()).tag.endswith("svg")
+
+
+def test_a_report_gives_the_traffic():
+    report = pl.Plan.built_in("all_reduce", "ring", 4).verify()
+    assert (report.between_ranks.chunks, report.between_ranks.messages) == (24, 6)
+    assert report.between_hosts.chunks == 0
 
 
 def test_a_plan_is_stored_and_pickled(tmp_path):

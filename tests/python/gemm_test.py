@@ -33,7 +33,7 @@ def test_arrays_of_the_device_in_bfloat16(backend):
 
 
 def test_errors_show_what_does_not_fit():
-    gemm = pl.Gemm(pl.Device())
+    gemm = pl.Gemm(pl.Device("cpu"))
     a, out = np.ones((2, 3), "float32"), np.ones((2, 2), "float32")
     with pytest.raises(pl.InvalidArgument, match=r"a is \[2, 3\], b is \[2, 3\]"):
         gemm(a, a, out=out)
@@ -43,7 +43,9 @@ def test_errors_show_what_does_not_fit():
     with pytest.raises(pl.InvalidArgument, match="out is read-only"):
         gemm(a, a.T, out=out)
     with pytest.raises(pl.InvalidArgument, match="relu, gelu"):
-        pl.Gemm(pl.Device(), activation="swish")
+        pl.Gemm(pl.Device("cpu"), activation="swish")
+    with pytest.raises(pl.InvalidArgument, match="cache_bytes"):
+        pl.Gemm(pl.Device("cpu"), cache_bytes="many")
 
 
 def test_fused_calls_of_a_group():
@@ -56,7 +58,9 @@ def test_fused_calls_of_a_group():
         assert_array_equal(whole, np.maximum(a @ b, 0))
         assert_array_equal(gathered, a)
         assert_array_equal(world.matmul_all_reduce(a[:, deep], b[deep], out=whole, bias=b[0]), a @ b + 1)
-        assert_array_equal(world.matmul_reduce_scatter(a[:, deep], b[deep], out=part), (a @ b)[rows])
+        assert_array_equal(
+            world.matmul_reduce_scatter(a[:, deep], b[deep], out=part, tile=(64, 64)), (a @ b)[rows]
+        )
         x, residual = np.float32([[1, 2]]), np.float32([[-1, 3]])
         assert_allclose(world.all_reduce_rms_norm(x, residual, b[0], epsilon=0), [[0.2, 1.4]], rtol=1e-6)
         assert_array_equal(residual, [[1, 7]])

@@ -1,5 +1,15 @@
 """Each call of a group, on each backend."""
 
+import datetime
+import fcntl
+import json
+import os
+import resource
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -127,6 +137,8 @@ def test_a_mismatch_shows_both_calls_and_reaches_the_callback():
 
 
 def test_the_timeout_can_be_changed(world):
+    world.timeout = datetime.timedelta(minutes=1)
+    assert world.timeout == 60
     world.timeout = 0.05
     with pytest.raises(pl.Timeout, match="0.05 s"):
         world.wait_signal(world.empty(1, "uint64"), "!=", 0)
@@ -144,7 +156,7 @@ def test_the_backend_comes_from_the_setting_unless_it_is_given(monkeypatch):
     monkeypatch.setenv("PEERLOOM_BACKEND", "abacus")
     with pytest.raises(pl.InvalidArgument, match="abacus.*cpu, cuda, sycl"):
         pl.init()
-    assert pl.init("CPU").device == pl.Device()
+    assert pl.init("CPU").device == pl.Device("cpu")
 
 
 @pytest.mark.parametrize(
@@ -160,3 +172,154 @@ def test_the_backend_comes_from_the_setting_unless_it_is_given(monkeypatch):
 def test_bad_options_are_refused(options):
     with pytest.raises(pl.InvalidArgument):
         pl.init(**options)
+
+
+def test_half_precision_is_rounded_once_at_any_length(backend):
+    def rank(world):
+        own = 256 if world.rank == 0 else 1
+        for count in (1, 500_009):
+            data = upload(world, np.full(count + 2, own), ml_dtypes.bfloat16)
+            world.all_reduce(data[1:-1])
+            assert_array_equal(data.to_numpy().astype("float32"), np.r_[own, np.full(count, 264), own])
+
+    pl.spawn(rank, 8, threads=True, backend=backend)
+
+
+def test_any_bits_pass_through(backend):
+    bits = np.array([0x7F800001, 0xFFFFFFFF, 0x80000000, 1], "uint32")
+
+    def rank(world):
+        out = upload(world, [0] * 4)
+        world.all_gather(upload(world, bits.view("float32").reshape(2, 2)[world.rank]), out)
+        assert_array_equal(out.to_numpy().view("uint32"), bits)
+
+    pl.spawn(rank, 2, threads=True, backend=backend)
+
+
+def test_two_groups_work_on_two_threads(backend):
+    def work(group, data, times):
+        for _ in range(times):
+            group.all_reduce(data)
+
+    def rank(world):
+        groups, arrays = [world, world.split(0)], [upload(world, [1]), upload(world, [3])]
+        list(map(work, groups, arrays, [1, 1]))  # First calls load kernels, so they go one after another.
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(work, groups, arrays, [20, 20]))
+        expect(arrays[0], [1 << 21])
+        expect(arrays[1], [3 << 21])
+
+    pl.spawn(rank, 2, threads=True, backend=backend)
+
+
+def test_hosts_use_the_network_and_have_no_view_of_each_other():
+    def rank(world):
+        own = world.empty(1)
+        world.all_reduce(upload(world, [1]), out=own)
+        expect(own, [2])
+        with pytest.raises(pl.InvalidArgument, match="another host"):
+            own.peer(1 - world.rank)
+
+    pl.spawn(rank, 2, threads=True, pose_hosts=1)
+
+
+def test_a_trace_has_each_rank_s_calls(tmp_path):
+    pl.spawn(lambda world: world.all_reduce(np.ones(3)), 2, threads=True, trace=tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text().rstrip(",\n") + "]")
+    calls = sorted((event["pid"], event["args"]["call"]) for event in events if event["name"] == "all_reduce")
+    assert calls == [(pid, "all_reduce(count 3, float64, sum)") for pid in (1, 2)]
+
+
+def test_a_fork_harms_nobody_and_does_not_hide_a_death(backend, tmp_path):
+    def rank(world):
+        data = upload(world, [1])
+        world.all_reduce(data)
+        if world.rank == 1:
+            for seconds in (0, 2):
+                if os.fork() == 0:
+                    time.sleep(seconds)
+                    os._exit(0)
+            time.sleep(0.3)  # Long enough for a peer to take the first child's exit for this rank's.
+        world.all_reduce(data)
+        expect(data, [4])
+        if world.rank == 1:
+            time.sleep(0.2)
+            (tmp_path / "died").write_text(str(time.monotonic()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        with pytest.raises(pl.PeerLost, match="rank 1"):
+            world.all_reduce(data)
+        (tmp_path / "noticed").write_text(str(time.monotonic()))
+
+    with pytest.raises(pl.RankError, match="rank 1 was killed"):
+        pl.spawn(rank, 2, backend=backend)
+    assert float((tmp_path / "noticed").read_text()) - float((tmp_path / "died").read_text()) < 1
+
+
+def test_the_survivors_of_a_killed_rank_go_on(tmp_path):
+    def rank(world):
+        if world.rank == 1:
+            time.sleep(0.2)
+            os.kill(os.getpid(), signal.SIGKILL)
+        with pytest.raises(pl.PeerLost, match="rank 1"):
+            world.barrier()
+        with world.shrink() as rest:
+            rest.all_gather(np.array([world.rank]), before := np.array([-1, -1]))
+            (tmp_path / str(rest.rank)).write_text(f"{world.rank} of {before}")
+
+    with pytest.raises(pl.RankError, match="rank 1 was killed"):
+        pl.spawn(rank, 3)
+    assert [(tmp_path / rank).read_text() for rank in "01"] == ["0 of [0 2]", "2 of [0 2]"]
+
+
+def test_a_peer_s_array_outlives_its_process(backend, tmp_path):
+    def rank(world):
+        life = os.open(tmp_path / "life", os.O_CREAT | os.O_RDWR)
+        if world.rank == 0:
+            fcntl.flock(life, fcntl.LOCK_EX)
+        own = world.empty(2)
+        world.copy(own, np.full(2, world.rank + 5, "float32"))
+        world.barrier()
+        if world.rank == 1:
+            fcntl.flock(life, fcntl.LOCK_EX)  # It is free once rank 0's process has ended.
+            expect(own.peer(0), [5, 5])
+
+    pl.spawn(rank, 2, backend=backend)
+
+
+def test_one_rank_s_lack_of_memory_is_an_error_on_all():
+    def rank(world):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if world.rank == 1:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+        with pytest.raises(pl.OutOfMemory, match="rank 1"):
+            world.empty(1 << 20)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        world.all_reduce(world.empty(1 << 20))
+
+    pl.spawn(rank, 2)
+
+
+def test_errors_of_each_backend(backend):
+    def rank(world):
+        with pytest.raises(pl.InvalidArgument, match="not contiguous"):
+            world.all_reduce(world.empty((4, 4))[:, 1])
+        with pytest.raises(pl.OutOfMemory):
+            world.empty(1 << 45)
+        data = upload(world, [1, 1])
+        world.all_reduce(data)
+        with pytest.raises(pl.Mismatch, match="count 1.*count 2|count 2.*count 1"):
+            world.barrier()  # The failure may reach a rank that is still in here.
+            world.all_reduce(data[: world.rank + 1])
+
+    pl.spawn(rank, 2, threads=True, backend=backend)
+
+
+def test_arrays_views_and_groups_give_back_what_they_took(world):
+    # Each allocation holds a descriptor, so these count memory too.
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(10_000):
+        world.all_reduce(np.from_dlpack(world.empty(4).peer(0)), stream=world.stream)
+    for _ in range(100):
+        world.split(0).barrier()
+    world.synchronize()
+    assert len(os.listdir("/proc/self/fd")) <= before + 8

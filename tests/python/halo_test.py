@@ -13,7 +13,8 @@ WHOLE = np.arange(2 * 3 * 8 * 6, dtype="float32").reshape(2, 3, 8, 6)
 def test_a_grid_of_numpy_arrays(boundary, mode):
     def rank(world):
         halo = pl.Halo(world, grid=(2, 2), axes=(2, 3), width=[1, (2, 0)], boundary=boundary)
-        row, column = halo.position
+        row, column = divmod(world.rank, 2)
+        assert (halo.position, halo.axes, halo.widths) == ((row, column), (2, 3), ((1, 1), (2, 0)))
         expected = np.pad(WHOLE, [(0, 0), (0, 0), (1, 1), (2, 0)], mode)[:, :, 4 * row :, 3 * column :][
             :, :, :6, :5
         ]

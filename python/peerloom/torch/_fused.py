@@ -114,23 +114,29 @@ def _name_of(group: dist.ProcessGroup | None) -> str:
     return chosen.group_name
 
 
-def all_gather_matmul(a: Tensor, b: Tensor, group: dist.ProcessGroup | None = None) -> Tensor:
+def all_gather_matmul(a: Tensor, b: Tensor, process_group: dist.ProcessGroup | None = None) -> Tensor:
     """All ranks' `a`, one below the other, times this rank's `b`. It has gradients."""
-    return cast(Tensor, _all_gather_matmul(a, b, _name_of(group))[0])
+    return cast(Tensor, _all_gather_matmul(a, b, _name_of(process_group))[0])
 
 
-def matmul_reduce_scatter(a: Tensor, b: Tensor, group: dist.ProcessGroup | None = None) -> Tensor:
+def matmul_reduce_scatter(a: Tensor, b: Tensor, process_group: dist.ProcessGroup | None = None) -> Tensor:
     """This rank's equal share of the rows of the sum of all ranks' `a @ b`. It has gradients."""
-    return cast(Tensor, _matmul_reduce_scatter(a, b, _name_of(group)))
+    return cast(Tensor, _matmul_reduce_scatter(a, b, _name_of(process_group)))
 
 
-def matmul_all_reduce(a: Tensor, b: Tensor, group: dist.ProcessGroup | None = None) -> Tensor:
+def matmul_all_reduce(a: Tensor, b: Tensor, process_group: dist.ProcessGroup | None = None) -> Tensor:
     """The sum of all ranks' `a @ b`."""
-    return cast(Tensor, _matmul_all_reduce(a, b, _name_of(group)))
+    return cast(Tensor, _matmul_all_reduce(a, b, _name_of(process_group)))
 
 
 def all_reduce_rms_norm(
-    x: Tensor, residual: Tensor, weight: Tensor, epsilon: float = 1e-6, group: dist.ProcessGroup | None = None
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor,
+    epsilon: float = 1e-6,
+    process_group: dist.ProcessGroup | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The RMS norm, along the last axis, of `residual` plus all ranks' `x`; and that sum."""
-    return cast(tuple[Tensor, Tensor], _all_reduce_rms_norm(x, residual, weight, epsilon, _name_of(group)))
+    return cast(
+        tuple[Tensor, Tensor], _all_reduce_rms_norm(x, residual, weight, epsilon, _name_of(process_group))
+    )
