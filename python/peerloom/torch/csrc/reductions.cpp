@@ -2,8 +2,10 @@
 
 #include <ATen/ATen.h>
 
+#include <array>
 #include <numeric>
 
+#include "peerloom/error.hpp"
 #include "tensors.hpp"
 
 namespace peerloom::adapter {
@@ -14,14 +16,13 @@ using Op = c10d::ReduceOp;
 bool is_bitwise(Op::RedOpType op) { return op == Op::BAND || op == Op::BOR || op == Op::BXOR; }
 bool is_short_integer(at::ScalarType type) { return type == at::kShort || type == at::kUInt16; }
 
-Reduce reduce_for(Op::RedOpType op, at::ScalarType type) {
-  const bool logical = type == at::kBool;
+Reduce reduce_for(Op::RedOpType op) {
   switch (op) {
     case Op::AVG: return Reduce::average;
     case Op::PRODUCT: return Reduce::product;
     case Op::MIN: return Reduce::min;
     case Op::MAX: return Reduce::max;
-    default: return logical ? Reduce::max : Reduce::sum;
+    default: return Reduce::sum;
   }
 }
 
@@ -52,6 +53,51 @@ void reduce_bitwise(const Context& context, Collective collective, const at::Ten
   write_back(output, result);
 }
 
+void reduce_numbers(const Context& context, Collective collective, const at::Tensor& input,
+                    const at::Tensor& output, const Op& op, int root) {
+  Group& group = context.group;
+  const bool gets_result = collective != Collective::reduce || group.rank() == root;
+  const bool widens = is_short_integer(input.scalar_type());
+  at::Tensor from = widens ? packed(input.to(at::kInt)) : packed(input);
+  const at::Tensor to = input.is_same(output) ? from
+                        : widens              ? at::empty(output.sizes(), from.options())
+                                              : packed_room(output);
+  if (collective == Collective::reduce_scatter)
+    from = apart_from(from, to, -group.rank() * static_cast<std::ptrdiff_t>(to.nbytes()));
+
+  const bool is_any = input.scalar_type() == at::kBool && op.op_ == Op::SUM;
+  CollectiveCall call{collective,     numbers_of(from),
+                      numbers_of(to), is_any ? Reduce::max : reduce_for(op),
+                      root,           {.stream = context.stream}};
+  at::Tensor factor;
+  if (op.op_ == Op::PREMUL_SUM) {
+    const auto& given = static_cast<const c10d::NCCLPreMulSumSupplement&>(*op.supplement_);
+    if (given.tensor_factor.defined())
+      factor = given.tensor_factor.to(from.device(), c10::toRealValueType(from.scalar_type()));
+    call.options.factor = factor.defined() ? Factor::at(factor.data_ptr()) : Factor(given.double_factor);
+  }
+  group.run(call);
+  if (gets_result) write_back(output, to);
+}
+
+/// Whether the call that the group gets would serve another type or operation too.
+bool is_disguised(at::ScalarType type, Op::RedOpType op) { return is_bitwise(op) || !data_type_for(type); }
+
+/// Lets the group compare what a disguised call hides, with no wait on the host: it goes into the type and
+/// the operation of an empty call. Those that share a stand-in differ in the call that follows.
+void announce(const Context& context, at::ScalarType type, Op::RedOpType op) {
+  const DataType stand_in = type == at::kBool     ? DataType::float8_e4m3
+                            : type == at::kShort  ? DataType::float16
+                            : type == at::kUInt16 ? DataType::bfloat16
+                                                  : *data_type_for(c10::toRealValueType(type));
+  const Reduce reduce = op == Op::BAND ? Reduce::min : op == Op::BOR ? Reduce::max : reduce_for(op);
+  const View nothing{nullptr, 0, stand_in};
+  context.group.all_reduce(nothing, nothing, reduce, {.stream = context.stream});
+}
+
+/// In the order of `RedOpType`.
+constexpr std::array op_names{"SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR", "PREMUL_SUM"};
+
 }  // namespace
 
 void check_reduction(const at::Tensor& tensor, const Op& op) {
@@ -76,32 +122,20 @@ void check_reduction(const at::Tensor& tensor, const Op& op) {
 
 void run_reduction(const Context& context, Collective collective, const at::Tensor& input,
                    const at::Tensor& output, const Op& op, int root) {
-  if (is_bitwise(op)) return reduce_bitwise(context, collective, input, output, op, root);
-  Group& group = context.group;
-  const bool gets_result = collective != Collective::reduce || group.rank() == root;
-  const bool widens = is_short_integer(input.scalar_type());
-  at::Tensor from = widens ? packed(input.to(at::kInt)) : packed(input);
-  const at::Tensor to = input.is_same(output) ? from
-                        : widens              ? at::empty(output.sizes(), from.options())
-                                              : packed_room(output);
-  if (collective == Collective::reduce_scatter)
-    from = apart_from(from, to, -group.rank() * static_cast<std::ptrdiff_t>(to.nbytes()));
-
-  CollectiveCall call{collective,     numbers_of(from),
-                      numbers_of(to), reduce_for(op, input.scalar_type()),
-                      root,           {.stream = context.stream}};
-  at::Tensor factor;
-  if (op.op_ == Op::PREMUL_SUM) {
-    const auto& given = static_cast<const c10d::NCCLPreMulSumSupplement&>(*op.supplement_);
-    if (given.tensor_factor.defined())
-      factor = given.tensor_factor.to(from.device(), c10::toRealValueType(from.scalar_type()));
-    call.options.factor = factor.defined() ? Factor::at(factor.data_ptr()) : Factor(given.double_factor);
+  const at::ScalarType type = input.scalar_type();
+  if (!is_disguised(type, op)) return reduce_numbers(context, collective, input, output, op, root);
+  try {
+    announce(context, type, op);
+    is_bitwise(op) ? reduce_bitwise(context, collective, input, output, op, root)
+                   : reduce_numbers(context, collective, input, output, op, root);
+  } catch (const Mismatch& error) {
+    throw Mismatch(c10::str(error.what(), " (this rank asked for ", op_names.at(op.op_), " of ", type,
+                            ", which begins with a call of count 0)"));
   }
-  group.run(call);
-  if (gets_result) write_back(output, to);
 }
 
 void sum_sparse(const Context& context, const at::Tensor& tensor) {
+  if (is_disguised(tensor.scalar_type(), Op::SUM)) announce(context, tensor.scalar_type(), Op::SUM);
   Group& group = context.group;
   const at::Tensor own = tensor.coalesce();
   const at::Tensor count = at::full({1}, own._nnz(), own._indices().options());
