@@ -103,13 +103,13 @@ TEST_P(Collectives, WithARootOrABlockForEachPeerGiveWhatTheTextbookSays) {
 TEST_P(Collectives, AreExactOnOneToEightRanks) {
   options().staging_bytes = mib;
   for (int size = 1; size <= 8; ++size) {
-    if (on_sycl() && size != 1 && size != 3 && size != 8) continue;
+    if (on_sycl() && size != 1 && size != 3 && size != 7) continue;
     run(size, [](Group& group) {
       Trial trial(group, 2 * mib);
       const auto ranks = static_cast<std::size_t>(group.size());
       for (const Collective collective : values_of<Collective>()) {
         if (on_gpu() && !is_worth_compiling(collective, group.size())) continue;
-        if (on_sycl() && group.size() == 8 && collective != Collective::all_reduce) continue;
+        if (on_sycl() && group.size() == 7 && collective != Collective::all_reduce) continue;
         const std::size_t beyond_staging = 300'007 / most_blocks(collective, group.size());
         const std::vector<std::size_t> counts = {0, 1, ranks - 1, ranks + 1, 257, 4'099, beyond_staging};
         for (const std::size_t count : counts) {

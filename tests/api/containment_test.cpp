@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <functional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "group/id.hpp"
@@ -22,7 +23,7 @@
 namespace peerloom::test {
 namespace {
 
-PEERLOOM_RANK_SUITE(Containment, std::array{cpu_processes});
+PEERLOOM_RANK_SUITE(Containment, process_modes);
 PEERLOOM_RANK_SUITE(Strangers, cpu_modes);
 
 /// Only root can run a rank as another user.
@@ -38,11 +39,15 @@ void take_away_dev_shm() {
   ::mount("none", "/dev/shm", "tmpfs", MS_RDONLY, "size=4k");
 }
 
+/// So that what a driver opens or writes for itself is not laid to the group.
+void start_driver(Backend backend) { std::ignore = Device(backend).allocate(1); }
+
 Names shared_files_that_have_names() {
   Names files = shared_mappings();
   std::erase_if(files, [](const std::string& file) {
-    // The second is how the kernel shows anonymous memory.
-    return file.starts_with("/memfd:") || file == "/dev/zero";
+    // The second is how the kernel shows anonymous memory, and the last two are GPUs.
+    return file.starts_with("/memfd:") || file == "/dev/zero" || file.starts_with("/dev/nvidia") ||
+           file.starts_with("/dev/dri/");
   });
   return files;
 }
@@ -50,6 +55,7 @@ Names shared_files_that_have_names() {
 TEST_P(Containment, SharedMemoryNeedsNoDevShmAndNoOtherFile) {
   launch(3, [](Rank& rank) {
     take_away_dev_shm();
+    start_driver(backend());
     const Names before = shared_files_that_have_names();
     Group group = rank.join();
     Trial trial(group, 2 * mib);
@@ -62,6 +68,7 @@ TEST_P(Containment, AKilledJobLeavesNothingAndItsIdCanBeUsedAgain) {
   Job doomed = job(3);
   doomed.id = Id::create();
   const Names left = run_job(doomed, [](Rank& rank) {
+    start_driver(backend());
     const std::string folder = rank.folder();
     for (const char* name : {"TMPDIR", "XDG_RUNTIME_DIR", "HOME"}) ::setenv(name, folder.c_str(), 1);
     ASSERT_EQ(::chdir(folder.c_str()), 0);
@@ -86,6 +93,7 @@ TEST_P(Containment, AKilledJobLeavesNothingAndItsIdCanBeUsedAgain) {
 
 TEST_P(Containment, AProgramThatARankStartsInheritsNothingOfTheGroup) {
   launch(2, [](Rank& rank) {
+    start_driver(backend());
     const Names before = inheritable_files();
     Group group = rank.join();
     const Window window = group.allocate_bytes(kib);

@@ -124,7 +124,7 @@ TEST_P(KilledHostRank, FailsItsOwnGroupsAndNoOthers) {
   });
 }
 
-TEST_P(KilledHostRank, DuringStartUpWhileOthersAreAwaited) {
+TEST_P(KilledRank, DuringStartUpWhileOthersAreAwaited) {
   for (const int victim : {0, 1}) {
     launch(2, [&](Rank& rank) {
       const auto join = [&] { Group::from_id(rank.id(), rank.number(), 3, rank.options()); };

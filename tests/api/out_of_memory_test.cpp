@@ -17,7 +17,7 @@ namespace peerloom::test {
 namespace {
 
 PEERLOOM_RANK_SUITE(TooMuchMemory, wider_modes);
-PEERLOOM_RANK_SUITE(TooMuchHostMemory, std::array{cpu_processes});
+PEERLOOM_RANK_SUITE(TooMuchHostMemory, (std::array{cpu_processes, sycl_processes}));
 PEERLOOM_RANK_SUITE(TooMuchGpuMemory, std::array{cuda_threads});
 
 void expect_usable(Group& group) {
@@ -46,6 +46,7 @@ TEST_P(TooMuchMemory, ForAnyMachine) {
 }
 
 TEST_P(TooMuchHostMemory, IsAnErrorNowAndNotASignalLater) {
+  if (Device(backend()).is_gpu()) GTEST_SKIP() << "the device's memory is not the host's";
   run(2, [](Group& group) {
     // Should the library try it after all, the kernel must end this process and no other.
     std::ofstream("/proc/self/oom_score_adj") << 1000;
@@ -57,6 +58,7 @@ TEST_P(TooMuchHostMemory, IsAnErrorNowAndNotASignalLater) {
 }
 
 TEST_P(TooMuchHostMemory, ForOneRankFailsOnAllWithThatRanksReason) {
+  if (Device(backend()).is_gpu()) GTEST_SKIP() << "the device's memory is not the host's";
   run(3, [](Group& group) {
     // With the first, rank 1 has no room for its own copy; with the second, none for those of its peers.
     for (const std::size_t room : {32 * mib, 96 * mib}) {

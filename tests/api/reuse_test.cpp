@@ -47,10 +47,11 @@ class Reuse : public RankTest {
     return holdings;
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Reuse, testing::ValuesIn(usual_modes), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Reuse, testing::ValuesIn(all_modes), testing::PrintToStringParamName());
 
 TEST_P(Reuse, TenThousandBuffersHoldMemoryAndDescriptorsFlat) {
-  expect_flat(10'000, [](Group& group, int i) {
+  // Processes take turns on a GPU, so each step takes milliseconds.
+  expect_flat(on_gpu() && GetParam().processes ? 500 : 10'000, [](Group& group, int i) {
     const std::size_t bytes = (1 + i % 16) * 4 * kib;
     const Buffer local = i % 2 == 0 ? Buffer() : group.device().allocate(bytes);
     const Symmetric<std::uint64_t> memory(i % 2 == 0 ? group.allocate_bytes(bytes)
@@ -62,8 +63,9 @@ TEST_P(Reuse, TenThousandBuffersHoldMemoryAndDescriptorsFlat) {
 
 TEST_P(Reuse, ManyGroupsHoldMemoryAndDescriptorsFlat) {
   // A group takes milliseconds to make, so one mode alone goes the whole distance.
-  const int groups = runs_kernels() ? 200 : GetParam().processes ? 1'000 : 10'000;
-  expect_flat(groups, [](Group& world, int) {
+  const int of_threads = runs_kernels() ? 200 : 10'000;
+  const int of_processes = runs_kernels() ? 100 : 1'000;
+  expect_flat(GetParam().processes ? of_processes : of_threads, [](Group& world, int) {
     std::optional<Group> group = world.split(0);
     group->barrier();
   });

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <future>
 #include <thread>
 
@@ -172,6 +173,31 @@ TEST_P(Nccl, RunsAcrossHosts) {
     ASSERT_EQ(self.wait(), ok);
     EXPECT_THAT(data.values(), testing::ElementsAre(3));
   });
+}
+
+TEST_P(Nccl, TooMuchMemoryIsAnErrorAndWhatIsFreedComesBack) {
+  void* memory = nullptr;
+  EXPECT_EQ(ncclMemAlloc(&memory, std::size_t{1} << 55), Result::system_error);
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  const auto use = [](int windows) {
+    Comm comm = init_all(1)[0].comm;
+    for (int i = 0; i < windows; ++i) {
+      const Array<int> data{1};
+      void* window = nullptr;
+      ASSERT_EQ(ncclCommWindowRegister(comm, data.at(), sizeof(int), &window, symmetric_window), ok);
+      ASSERT_EQ(ncclCommWindowDeregister(comm, window), ok);
+    }
+    EXPECT_EQ(ncclCommDestroy(comm), ok);
+  };
+  // The descriptors tell only on the CPU, where each allocation holds one.
+  use(1);
+  const auto before = descriptors();
+  use(backend == Backend::cpu ? 10'000 : 200);
+  // On the CPU, more than the 256 that must end before a communicator's object serves again.
+  for (int i = 0; i < (backend == Backend::cpu ? 300 : 20); ++i) use(1);
+  EXPECT_LE(descriptors(), before + 8);
 }
 
 TEST(NcclLayer, SaysWhatItDoesNotSupport) {

@@ -38,7 +38,7 @@ class Capture {
 
 class NcclGraph : public Nccl {};
 
-TEST_P(NcclGraph, HoldsACommunicatorsFirstCallsAndGivesFreshResults) {
+TEST_P(NcclGraph, HoldsACommunicatorsFirstCallsAndGivesFreshResultsAmongOrdinaryCalls) {
   void* context = nullptr;
   cuda("cuDevicePrimaryCtxRetain", &context, 0);
   cuda("cuCtxSetCurrent", context);
@@ -61,6 +61,12 @@ TEST_P(NcclGraph, HoldsACommunicatorsFirstCallsAndGivesFreshResults) {
       for (const Capture& capture : captures) capture.replay();
       cuda("cuCtxSynchronize");
       for (const Array<int>& each : data) EXPECT_THAT(each.values(), ElementsAre(sum, sum));
+      ncclGroupStart();
+      for (const auto [me, comm, stream] : ranks)
+        ncclAllReduce(data[me].at(1), data[me].at(1), 1, Type::int32, Op::sum, comm, stream);
+      EXPECT_EQ(ncclGroupEnd(), ok);
+      cuda("cuCtxSynchronize");
+      for (const Array<int>& each : data) EXPECT_THAT(each.values(), ElementsAre(sum, 2 * sum));
     }
   }
   for (const Rank& rank : ranks) EXPECT_EQ(ncclCommDestroy(rank.comm), ok);

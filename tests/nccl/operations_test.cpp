@@ -204,5 +204,46 @@ TEST_P(Nccl, BadArgumentsAreRefusedAndTheCommunicatorGoesOn) {
   });
 }
 
+TEST_P(Nccl, HalfPrecisionIsRoundedOnceAtAnyOddCountAndAnyBitsPass) {
+  run(3, [](const Rank& self) {
+    // Two bfloat16 a word. 256 + 1 + 1 would stay 256 if each sum were rounded.
+    const std::uint32_t own = self.rank == 0 ? 0x4380'4380 : 0x3f80'3f80;
+    for (const std::size_t count : {1, 1'000'003}) {
+      const Array<std::uint32_t> data(std::vector(count / 2 + 1, own));
+      EXPECT_EQ(ncclAllReduce(data.at(), data.at(), count, Type::bfloat16, Op::sum, self.comm, self.stream),
+                ok);
+      ASSERT_EQ(self.wait(), ok);
+      std::vector<std::uint32_t> expected(count / 2, 0x4381'4381);
+      expected.push_back((own & 0xffff'0000) | 0x4381);
+      EXPECT_TRUE(data.values() == expected) << count;
+    }
+    const std::vector<std::uint32_t> bits{0x7f80'0001, 0xffff'ffff, 0x8000'0000, 1};
+    const Array<std::uint32_t> data(self.rank == 0 ? bits : std::vector<std::uint32_t>(4));
+    EXPECT_EQ(ncclBcast(data.at(), 4, Type::float32, 0, self.comm, self.stream), ok);
+    ASSERT_EQ(self.wait(), ok);
+    EXPECT_EQ(data.values(), bits);
+  });
+}
+
+TEST_P(Nccl, AGroupKeepsTwoCommunicatorsAndStreamsApart) {
+  run(2, [](const Rank& self) {
+    Rank other{self.rank, nullptr, stream_number(self.rank + 2)};
+    ASSERT_EQ(ncclCommSplit(self.comm, 0, self.rank, &other.comm, nullptr), ok);
+    const Array<int> data{1, 100};
+    for (int round = 0; round < 3; ++round) {
+      ncclGroupStart();
+      for (const int i : {self.rank, 1 - self.rank}) {
+        const Rank& on = i == 0 ? self : other;
+        ncclAllReduce(data.at(i), data.at(i), 1, int32, Op::sum, on.comm, on.stream);
+      }
+      EXPECT_EQ(ncclGroupEnd(), ok);
+    }
+    ASSERT_EQ(self.wait(), ok);
+    ASSERT_EQ(other.wait(), ok);
+    EXPECT_THAT(data.values(), ElementsAre(8, 800));
+    EXPECT_EQ(ncclCommDestroy(other.comm), ok);
+  });
+}
+
 }  // namespace
 }  // namespace peerloom::nccl::test

@@ -54,3 +54,30 @@ def test_kernels_of_a_group_reach_each_other(kernel_backend):
 def test_a_compile_error_has_the_log():
     with pytest.raises(pl.CompileError, match="no_such_name"):
         pl.Bundle.build_for_targets(pl.Source("__global__ void k() { no_such_name; }"), "cuda", ["sm_90"])
+
+
+def test_processes_share_a_cache_mend_it_and_miss_it_for_a_changed_header(tmp_path):
+    header, cache = tmp_path / "value.h", tmp_path / "cache"
+
+    def origin():
+        text = '#include "value.h"\n__global__ void k(int* p) { *p = VALUE; }'
+        source = pl.Source(text, include_folders=[tmp_path])
+        return pl.Bundle.build_for_targets(source, "cuda", ["sm_90"], cache_dir=cache).origin
+
+    header.write_text("#define VALUE 3\n")
+    assert origin() == "compiler"
+    for entry in cache.iterdir():
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert sorted(pl.spawn(origin, 2)) == ["compiler", "disk"]
+    header.write_text("#define VALUE 4\n")
+    assert origin() == "compiler"
+
+
+@pytest.mark.parametrize("kernel_backend", ["sycl"], indirect=True)
+def test_a_bundle_serves_the_subsets_of_its_devices(kernel_backend):
+    parts = []
+    while len(parts) < 3:
+        parts += pl.Device(kernel_backend).partition(1)
+    pl.Bundle.build(SOURCE, parts[:2])
+    assert pl.Bundle.build(SOURCE, parts[1:2]).origin == "bundle"
+    assert pl.Bundle.build(SOURCE, parts[1:3]).origin == "memory"

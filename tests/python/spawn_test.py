@@ -150,3 +150,12 @@ def test_a_script_that_ends_with_its_group_open_harms_no_peer():
         textwrap.dedent(script),
     ]
     subprocess.run(command, check=True, timeout=100)
+
+
+def test_a_killed_parent_leaves_no_rank():
+    script = "import os, time, peerloom as pl; pl.spawn(lambda world: (os.write(1, b'.'), time.sleep(60)), 2)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.read(2) == b".."
+        parent.kill()
+        # It returns once no process is left to hold the pipe.
+        assert parent.communicate(timeout=30)[0] == b""

@@ -8,6 +8,7 @@
 #include "backend/sycl/spirv.hpp"
 #include "backend/sycl/workshop.hpp"
 #include "support/scoped_variable.hpp"
+#include "support/temporary_folder.hpp"
 #include "sycl/kernels.hpp"
 
 namespace peerloom::test {
@@ -88,6 +89,19 @@ TEST(SyclCompiler, SaysWhenItIsMissing) {
   EXPECT_THAT(backend::compiler(Backend::sycl).version(), HasSubstr("DPC++"));
   const ScopedVariable root("CMPLR_ROOT", "/nowhere");
   EXPECT_THAT([] { compile(kernels("")); }, ThrowsMessage<Unavailable>(HasSubstr("'/nowhere'")));
+}
+
+TEST(SyclCompiler, HasAnotherIdentityOnceItsFileHasChanged) {
+  const TemporaryFolder folder;
+  const ScopedVariable root("CMPLR_ROOT", (folder / ".").c_str());
+  const auto identity_of = [&](const std::string& program) {
+    write_file(folder / "bin/icpx", program);
+    std::filesystem::permissions(folder / "bin/icpx", std::filesystem::perms::owner_all);
+    return backend::compiler(Backend::sycl).identity();
+  };
+  const std::string first = identity_of("one");
+  EXPECT_EQ(backend::compiler(Backend::sycl).identity(), first);
+  EXPECT_NE(identity_of("another"), first);
 }
 
 TEST(Spirv, DamagedCodeIsRefusedOrRead) {

@@ -172,3 +172,27 @@ def test_bad_arguments_are_refused_and_the_group_goes_on(device):
         dist.all_reduce(one, ReduceOp.BOR)
     dist.all_reduce(one)
     assert one.tolist() == [3] * 4
+
+
+def test_half_precision_is_rounded_once_at_any_length_and_any_bits_pass(device):
+    me = dist.get_rank()
+    for dtype, big in [(torch.bfloat16, 256), (torch.float16, 2048)]:
+        own = 1 if me else big
+        for count in (0, 2, 1_000_003):
+            tensor = torch.full((count + 2,), own, dtype=dtype, device=device)
+            dist.all_reduce(tensor[1:-1])
+            assert (tensor[1:-1] == big + 2).all() and tensor[[0, -1]].tolist() == [own] * 2
+    bits = torch.tensor([[0x7F800001, -1], [-(1 << 31), 1]], dtype=torch.int32, device=device)
+    tensor = (bits * (me == 0)).view(torch.float32).t()
+    dist.broadcast(tensor, 0)
+    assert torch.equal(tensor.t().view(torch.int32), bits)
+
+
+def test_two_groups_have_calls_under_way_at_once(device):
+    pairs = [(dist.new_group(), torch.full((1 << 16,), value, device=device)) for value in (1.0, 2.0)]
+    for group, tensor in pairs:
+        dist.all_reduce(tensor, group=group)  # A first call waits for the peers.
+    order = pairs[::-1] if dist.get_rank() == 1 else pairs
+    for work in [dist.all_reduce(tensor, group=group, async_op=True) for group, tensor in order * 3]:
+        work.wait()
+    assert [tensor.unique().tolist() for _, tensor in pairs] == [[81], [162]]

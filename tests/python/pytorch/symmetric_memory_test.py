@@ -71,6 +71,24 @@ def test_pytorch_s_own_all_reduce(device):
     dist.barrier()
 
 
+@pytest.mark.ranks(2)
+def test_too_much_memory_is_an_error_and_what_is_freed_comes_back():
+    def descriptors():
+        dist.barrier()
+        return len(os.listdir("/proc/self/fd"))
+
+    meet("cpu")
+    with pytest.raises(torch.OutOfMemoryError):
+        symmetric.empty(1 << 45, device="cpu")
+    before = descriptors()
+    for _ in range(300):
+        meet("cpu")
+    for _ in range(20):
+        dist.all_reduce(torch.ones(1), group=(group := dist.new_group()))
+        dist.destroy_process_group(group)
+    assert descriptors() <= before + 16
+
+
 SCRIPT = """
 import torch, torch.distributed as dist, torch.distributed._symmetric_memory as symmetric, peerloom.torch, sys
 assert symmetric.get_backend("cuda" if torch.version.cuda else "cpu") == "PEERLOOM"

@@ -55,4 +55,5 @@ def test_a_call_takes_the_current_stream_and_can_be_captured(device):
         torch.distributed.all_reduce(tensor, async_op=True).wait()
     for _ in range(2):
         graph.replay()
-    assert tensor.tolist() == [32] * 4
+        torch.distributed.all_reduce(tensor)
+    assert tensor.tolist() == [128] * 4
