@@ -4,6 +4,7 @@ project(peerloom VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Symmetric memory and c
 option(PEERLOOM_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PEERLOOM_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(PEERLOOM_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(PEERLOOM_SANITIZERS "Also run the tests under sanitizers" OFF)
 option(PEERLOOM_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(PEERLOOM_SYCL "Build the SYCL plug-in if DPC++ is found" ON)
 option(PEERLOOM_FETCH "Fetch the dependencies that the system lacks" ON)
@@ -30,6 +31,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/embed_headers.cmake)
+include(cmake/whole_library.cmake)
 
 add_library(peerloom_warnings INTERFACE)
 target_compile_options(peerloom_warnings INTERFACE -Wall -Wextra -Wpedantic -Wshadow

@@ -13,8 +13,6 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from comparison import Contender, Target, at_least, conclude, fail, make_parser, program
 
-import peerloom as pl
-
 Shape = tuple[int, int, int]
 SQUARES = [(side, side, side) for side in (4096, 8192)]
 LAYERS = [(10240, 8192), (8192, 8192), (57344, 8192), (8192, 28672)]
@@ -51,6 +49,8 @@ def median_us(run: Callable[[], object], turns: int) -> float:
 
 
 def time_naive(side: int) -> float:
+    import peerloom as pl
+
     device = pl.Device("sycl")
     kernel = pl.Bundle.build(pl.Source(NAIVE), [device]).kernel("naive")
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, side, side)).astype("float32")

@@ -104,8 +104,8 @@ struct Failure {
 /// Watches started ranks until all have ended.
 class Supervisor {
  public:
-  Supervisor(const Sessions& sessions, const SignalQueue& signals, int first_rank)
-      : sessions_(sessions), signals_(signals), first_rank_(first_rank) {
+  Supervisor(const Sessions& sessions, const SignalQueue& signals, int first_rank, bool keep_going)
+      : sessions_(sessions), signals_(signals), first_rank_(first_rank), keep_going_(keep_going) {
     for (int index = 0; index < std::ssize(sessions.leaders()); ++index)
       running_.push_back(first_rank + index);
   }
@@ -167,7 +167,7 @@ class Supervisor {
       if (info.si_code == CLD_EXITED && info.si_status == 0) continue;
       if (failures_.empty() && interrupt_ == 0) report_at_ = Clock::now() + same_moment;
       failures_.push_back({rank, pid_of(rank), info.si_code != CLD_EXITED, info.si_status});
-      plan_ending();
+      if (!keep_going_) plan_ending();
     }
   }
 
@@ -194,6 +194,7 @@ class Supervisor {
   const Sessions& sessions_;
   const SignalQueue& signals_;
   int first_rank_;
+  bool keep_going_;
   std::vector<int> running_;
   std::vector<Failure> failures_;
   int interrupt_ = 0;
@@ -206,7 +207,7 @@ class Supervisor {
 
 }  // namespace
 
-int launch(const Share& share, const std::vector<std::string>& command) {
+int launch(const Share& share, const std::vector<std::string>& command, bool keep_going) {
   if (command.empty()) throw InvalidArgument("there is no command for the ranks to run");
 
   const SignalQueue signals;
@@ -217,7 +218,7 @@ int launch(const Share& share, const std::vector<std::string>& command) {
     variables["LOCAL_RANK"] = std::to_string(local_rank);
     sessions->start(command, variables);
   }
-  Supervisor supervisor(*sessions, signals, share.first_rank);
+  Supervisor supervisor(*sessions, signals, share.first_rank, keep_going);
   supervisor.run();
   sessions.reset();
 

@@ -12,6 +12,10 @@ from nanobind.stubgen import StubGen
 
 def main() -> None:
     module = importlib.import_module("peerloom._core")
+    # The package renames the classes, and StubGen would take them for imports.
+    for value in vars(module).values():
+        if isinstance(value, type):
+            value.__module__ = module.__name__
     stubs = StubGen(module, include_private=True)
     stubs.put(module)
     text = stubs.get().replace("**options)", "**options: Any)")

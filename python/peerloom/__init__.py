@@ -86,5 +86,5 @@ __all__ = [
 
 # So that tracebacks, pickles and `help` give the names that last.
 for _name in __all__:
-    if isinstance(globals()[_name], type) and issubclass(globals()[_name], Error):
+    if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__

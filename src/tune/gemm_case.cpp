@@ -49,14 +49,24 @@ RandomTensor::RandomTensor(backend::Device& device, Tensor shape, std::uint64_t 
   first_ = (guard_elements + offset) * size + reach.below;
   host_.assign((2 * guard_elements + offset) * size + reach.bytes, filler);
   const auto [batches, rows, columns] = extents_of(shape);
-  std::vector<float> values(static_cast<std::size_t>(columns));
-  std::uint64_t drawn = scramble(seed + 1);
-  for (std::int64_t line = 0; line < batches * rows && columns != 0; ++line) {
-    for (float& value : values)
-      value = static_cast<float>(scale * (static_cast<double>(scramble(++drawn) >> 11) * 0x1p-52 - 1));
+  // An element's value follows from its indices, and they are written in the order in which they lie.
+  const std::int64_t across = shape.strides[shape.strides.size() - 1];
+  const std::int64_t down = rows > 1 ? shape.strides[shape.strides.size() - 2] : across;
+  const bool by_columns = down == 1 && std::abs(across) > 1;
+  const std::int64_t lines = by_columns ? columns : rows;
+  std::vector<float> values(static_cast<std::size_t>(by_columns ? rows : columns));
+  for (std::int64_t line = 0; line < batches * lines && !values.empty(); ++line) {
+    const std::int64_t row = by_columns ? 0 : line % lines;
+    const std::int64_t column = by_columns ? line % lines : 0;
+    std::uint64_t index =
+        scramble(seed + 1) + static_cast<std::uint64_t>((line / lines * rows + row) * columns + column);
+    for (float& value : values) {
+      value = static_cast<float>(
+          scale * (static_cast<double>(static_cast<std::int64_t>(scramble(index) >> 11)) * 0x1p-52 - 1));
+      index += by_columns ? static_cast<std::uint64_t>(columns) : 1;
+    }
     backend::cpu::narrow(
-        {&host_[position(line / rows, line % rows, 0)], shape.strides[shape.strides.size() - 1], shape.type},
-        values);
+        {&host_[position(line / lines, row, column)], by_columns ? down : across, shape.type}, values);
   }
   memory_ = device.allocate_for_threads(host_.size());
   tensor_.data = memory_->bytes().data() + first_;

@@ -66,6 +66,12 @@ class Starting(unittest.TestCase):
             expected = [f"{rank} {rank} {ranks} {ranks} 127.0.0.1" for rank in range(ranks)]
             self.assertCountEqual(result.stdout.splitlines(), expected)
 
+    def test_the_others_can_be_left_to_go_on_after_a_failure(self) -> None:
+        script = '[ "$RANK" = 0 ] && exit 3; sleep 1.6; echo done'
+        result = call("run", "-n", "2", "--keep-going", "--", "sh", "-c", script)
+        self.assertEqual((result.returncode, result.stdout), (1, "done\n"))
+        self.assertIn("rank 0", result.stderr)
+
     def test_each_job_has_its_own_secret(self) -> None:
         first, second = (set(run(3, "echo $PEERLOOM_JOB").stdout.split()) for _ in range(2))
         self.assertEqual((len(first), len(second), len(first | second)), (1, 1, 2))

@@ -1,0 +1,23 @@
+# All layers as one library of objects, with a unit for each folder. That compiles in a third of the time, which
+# the sanitizers and the fuzzers need.
+function(peerloom_add_whole_library name)
+  set(root ${PROJECT_SOURCE_DIR}/src)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/plugin/")
+  # These include themselves once for each instruction set, or have a local name that a neighbour has too.
+  set(apart "^(backend/cpu/(floats|reduce|stream)|execute/(cpu|device)/halo.*|kernel/disk_cache|plan/(lower|origins)|tune/(halo_meter|report))\\.cpp$")
+  foreach(source IN LISTS sources)
+    if(NOT source MATCHES "${apart}")
+      cmake_path(GET source PARENT_PATH folder)
+      string(MAKE_C_IDENTIFIER ${folder} group)
+      set_source_files_properties(${root}/${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+  list(TRANSFORM sources PREPEND ${root}/)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_definitions(${name} PRIVATE PEERLOOM_LIBRARIES_FROM_PROGRAMS="../lib")
+  # Neighbours shadow each other's names here, and the ordinary build has the warnings.
+  target_compile_options(${name} PRIVATE -w)
+  target_link_libraries(${name} PUBLIC peerloom_internal nlohmann_json::nlohmann_json PRIVATE peerloom_xxhash)
+endfunction()
