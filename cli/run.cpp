@@ -24,6 +24,7 @@ struct Arguments {
   std::string hosts;
   std::string host_rank;
   std::string master;
+  bool keep_going = false;
   std::string program;
 };
 
@@ -53,7 +54,7 @@ int run_ranks(const CLI::App& run, const Arguments& arguments) {
   if (run.count("COMMAND") == 0) throw InvalidArgument(fmt::format("the command is missing; use: {}", usage));
   command.insert(command.begin(), arguments.program);
   return launch(hosts && hosts->count > 1 ? job_across_hosts(ranks, *hosts) : job_on_this_host(ranks),
-                command, run.count("--keep-going") != 0);
+                command, arguments.keep_going);
 }
 
 }  // namespace
@@ -69,7 +70,8 @@ void add_run(CLI::App& app, int& exit_code) {
   run->add_option("--host-rank", arguments->host_rank, "Which of them this is, from 0")->type_name("I");
   run->add_option("--master", arguments->master, "An address of host 0, and a port that is free there")
       ->type_name("ADDRESS:PORT");
-  run->add_flag("--keep-going", "Leave the other ranks running when one fails, so that they can shrink");
+  run->add_flag("--keep-going", arguments->keep_going,
+                "Leave the other ranks running when one fails, so that they can shrink");
   // The program's arguments are left unparsed: in a list, CLI11 would split one that is in square brackets.
   run->add_option("COMMAND", arguments->program, "What each rank runs, with its arguments, after --")
       ->type_name("...");

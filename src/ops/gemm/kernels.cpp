@@ -29,8 +29,9 @@ hopper::TensorMap map_of(const backend::Device& device, const Matrix& matrix, St
 }
 
 hopper::Factors factors_of(const backend::Device& device, const Problem& problem) {
-  return {map_of(device, problem.a, {problem.batches, problem.rows, problem.depth}, hopper::box),
-          map_of(device, problem.b, {problem.batches, problem.columns, problem.depth}, hopper::box)};
+  const detail::u32 a_lines = is_deep(problem.a) ? std::min(problem.rows, hopper::box) : hopper::box;
+  return {map_of(device, problem.a, {problem.batches, problem.rows, problem.depth}, a_lines),
+          map_of(device, problem.b, {problem.batches, problem.columns, problem.depth}, hopper::box), a_lines};
 }
 
 /// Short enough to keep all of a rank's crews busy, and long enough to be worth a ticket and a fence.

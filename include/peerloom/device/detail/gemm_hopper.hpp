@@ -31,7 +31,10 @@ class Block {
       if constexpr (cluster > 1) cluster_barrier();
     } else {
       if constexpr (Pipe::groups > 1) give_up_registers<40>();
-      if (Pipe::loads()) each_tile([&](Corner corner) { load_tile(corner); });
+      if (Pipe::loads()) {
+        each_tile([&](Corner corner) { load_tile(corner); });
+        admit_next_kernel();
+      }
       warp_barrier();
       if constexpr (cluster > 1) cluster_barrier();
     }

@@ -57,6 +57,9 @@ struct alignas(128) TensorMap {
 struct Factors {
   TensorMap a;
   TensorMap b;
+  /// Of a box of `a`. It is fewer where there are fewer, since filling in for what lies outside is slow. The
+  /// stage's other rows then hold anything, and so do rows of the tile that are never stored.
+  u32 a_lines;
 };
 
 struct Launch {

@@ -180,7 +180,7 @@ class Pipeline {
   }
 
   PEERLOOM_INLINE void fill_stage(u32 batch, const u32 (&tops)[groups], u32 left, u32 done) const {
-    filled(stage_).arrive_expecting(stage_bytes);
+    filled(stage_).arrive_expecting(groups * factors_.a_lines * box * 2 + b_boxes * box_bytes);
 #pragma unroll
     for (u32 i = 0; i < groups; ++i) {
       load_box<1>(box_in_stage(i), factors_.a,
