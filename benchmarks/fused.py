@@ -114,8 +114,12 @@ def products(arguments: argparse.Namespace) -> Iterator[Target]:
                 share = (fused - product) / alone
                 what = f"{name} {word_for(shape)}, collectives beyond the product"
                 yield Target(what, f"{share:.2f}", "<= 0.50", share <= 0.5)
-        if leads:
-            yield at_least(f"{name}, over cuBLAS and the fastest peer", leads, 1)
+        what = f"{name}, over cuBLAS and the fastest peer"
+        yield (
+            at_least(what, leads, 1)
+            if len(leads) == len(shapes)
+            else Target(what, "no peer", ">= 1.00x", False)
+        )
 
 
 def main() -> int:

@@ -20,14 +20,14 @@ Products interpret(const group::Call& call, ProductArguments typed, int ranks) {
   if (is_norm(call)) {
     if (typed.shapes.empty()) typed.shapes = {"1x8192", "8x8192", "64x8192"};
     const std::vector<std::string> texts = std::exchange(typed.shapes, {});
-    Products norms{cli::interpret(typed, 1).plan};
+    Products norms{cli::interpret(group::fused_name(call), typed, 1).plan};
     for (const std::string& text : texts) {
       const std::vector<std::int64_t> sides = parse_extents("--shape", text, "MxN", 1);
       norms.shapes.push_back({sides[0], sides[1]});
     }
     return norms;
   }
-  Products products = cli::interpret(typed, 1);
+  Products products = cli::interpret(group::fused_name(call), typed, 1);
   for (const tune::GemmShape& shape : products.shapes) {
     if (call.collective != Collective::all_reduce && shape.m % ranks != 0)
       throw InvalidArgument(

@@ -35,7 +35,7 @@ std::string heading(const Products& products, const Device& device) {
 }
 
 int bench(const GemmArguments& typed) {
-  const Products products = interpret(typed.products, 0);
+  const Products products = interpret("gemm", typed.products, 0);
   const Device device = typed.device();
   constexpr const char* columns = "{:>8} {:>8} {:>8} {:>12} {:>10} {:>7}\n";
   std::vector<tune::GemmRow> rows;
@@ -54,9 +54,12 @@ int bench(const GemmArguments& typed) {
 }
 
 void search(const GemmArguments& typed) {
-  const Products products = interpret(typed.products, 1);
+  const Products products = interpret("gemm", typed.products, 1);
   if (!typed.output) throw InvalidArgument("-o is missing; give the tuning file to write or add to");
   const Device device = typed.device();
+  if (device.backend() == Backend::cpu)
+    throw InvalidArgument(
+        "the cpu backend leaves matrix products to the BLAS, and has no tiles: use cuda or sycl");
   ops::TuningFile::merge_into(*typed.output, {});
   constexpr const char* columns = "{:>8} {:>8} {:>8} {:>9} {:>12} {:>9} {:>12}\n";
   const auto name = [](const Tile& tile) { return fmt::format("{}x{}", tile.rows, tile.columns); };

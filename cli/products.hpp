@@ -27,6 +27,6 @@ void add_product_options(const Command& command, ProductArguments& typed);
 void add_tile_option(const Command& command, ProductArguments& typed);
 
 /// No extent may be below `least`.
-Products interpret(const ProductArguments& typed, int least);
+Products interpret(std::string_view call, const ProductArguments& typed, int least);
 
 }  // namespace peerloom::cli

@@ -54,10 +54,15 @@ nb::object reduce_and_normalise(HeldGroup& self, nb::handle array, nb::handle re
       std::cmp_not_equal(width, norm.weight.count))
     refuse(name,
            fmt::format("the input's rows have {} elements, but the weight has {}", width, norm.weight.count));
-  if (const std::span other = operands.borrow("the residual", residual, Access::read).shape();
-      !std::ranges::equal(shape, other))
-    refuse(name, fmt::format("the input is [{}], but the residual is [{}]", fmt::join(shape, ", "),
-                             fmt::join(other, ", ")));
+  const auto expect = [&](const char* role, nb::handle given, decltype(shape) due) {
+    if (const std::span found = operands.borrow(role, given, Access::read).shape();
+        !std::ranges::equal(found, due))
+      refuse(name, fmt::format("the input is [{}], but {} is [{}]", fmt::join(shape, ", "), role,
+                               fmt::join(found, ", ")));
+  };
+  expect("the residual", residual, shape);
+  expect("the output", result, shape);
+  if (!shape.empty()) expect("the weight", weight, shape.last(1));
   self.run(operands, [&](Group& group, std::optional<Stream> on) { all_reduce_rms_norm(group, norm, on); });
   return nb::borrow(result);
 }

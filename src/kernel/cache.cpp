@@ -145,9 +145,9 @@ Cache::Compiled Cache::fetch(const Family& family, const Source& source, const s
 
   Digest key = library_digest();
   key.add(family.source).add(family.includes.digest()).add(compiler_.identity()).add(target);
-  if (const auto entry = disk.find(key)) return made(Reader(*entry).binary(), Origin::disk);
+  if (auto binary = disk.find_binary(key)) return made(std::move(*binary), Origin::disk);
   const DiskCache::Turn turn = disk.take_turn(key);
-  if (const auto entry = disk.find(key)) return made(Reader(*entry).binary(), Origin::disk);
+  if (auto binary = disk.find_binary(key)) return made(std::move(*binary), Origin::disk);
   backend::Binary binary = compile();
   // The compiler may have read a header that is newer than the key.
   if (family.includes.unchanged()) disk.store(key, {source.name, target}, Writer().binary(binary).fields());

@@ -163,6 +163,16 @@ std::optional<std::string> DiskCache::find(const Digest& key) const {
   return std::move(entry->contents);
 }
 
+std::optional<backend::Binary> DiskCache::find_binary(const Digest& key) const {
+  const std::optional<std::string> contents = find(key);
+  if (!contents) return std::nullopt;
+  try {
+    return Reader(*contents).binary();
+  } catch (const InvalidArgument&) {
+    return std::nullopt;
+  }
+}
+
 DiskCache::Turn DiskCache::take_turn(const Digest& key) const {
   if (!enabled()) return {"", {}};
   make_private_folders(folder_);

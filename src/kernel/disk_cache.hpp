@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/compiler.hpp"
 #include "base/descriptor.hpp"
 #include "base/settings.hpp"
 #include "kernel/digest.hpp"
@@ -47,6 +48,8 @@ class DiskCache {
 
   const std::string& folder() const { return folder_; }
   std::optional<std::string> find(const Digest& key) const;
+  /// For an entry that `Writer::binary` has written.
+  std::optional<backend::Binary> find_binary(const Digest& key) const;
   /// Waits for another process's turn, but not for ever. Look for the entry again afterwards.
   /// A process must not take two turns at one key.
   Turn take_turn(const Digest& key) const;

@@ -78,9 +78,6 @@ GemmRow measure_gemm(Backend backend, const GemmOptions& plan, const GemmShape& 
 TileContest search_tiles(Backend backend, const GemmOptions& plan, const GemmShape& shape) {
   ops::gemm::check(plan);
   backend::Device& device = backend::open(backend, 0);
-  if (device.accelerator() == nullptr)
-    throw InvalidArgument(
-        "the cpu backend leaves matrix products to the BLAS, and has no tiles: use cuda or sycl");
   GemmOperands operands(device, plan.type, shape, shape.m, 0, 0);
   const ops::gemm::Chip chip = ops::gemm::chip_of(*device.accelerator());
   const ops::gemm::Problem problem = ops::gemm::problem_of(

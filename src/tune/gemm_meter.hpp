@@ -53,7 +53,7 @@ struct TileContest {
   ops::TunedTile::Key key{};
 };
 
-/// Times every tile that the device has for a shape that is not empty. Throws if one gives wrong results.
+/// Times every tile that an accelerator has for a shape that is not empty. Throws if one gives wrong results.
 TileContest search_tiles(Backend backend, const GemmOptions& plan, const GemmShape& shape);
 
 }  // namespace peerloom::tune

@@ -9,6 +9,8 @@
 
 #include "api/internals.hpp"
 #include "base/tensor.hpp"
+#include "ops/collectives.hpp"
+#include "ops/fused/product.hpp"
 #include "support/device_array.hpp"
 #include "support/fixture.hpp"
 #include "support/throws.hpp"
@@ -43,7 +45,9 @@ struct Extents {
 };
 
 /// How a rank's operands lie in memory.
-enum class Lie : std::uint8_t { dense, weights_by_column, awkward };
+enum class Lie : std::uint8_t { dense, weights_by_column, by_column, awkward };
+
+Lie besides_weights(Lie lie) { return lie == Lie::weights_by_column ? Lie::dense : lie; }
 
 RandomTensor random(Group& group, DataType type, std::int64_t rows, std::int64_t columns, Lie lie,
                     std::uint64_t seed, double scale = 1) {
@@ -75,7 +79,7 @@ void expect_rows(const RandomTensor& d, std::int64_t depth, const Expect& expect
 void check_gathering(Group& group, DataType type, Extents extents, Lie lie, bool keeps_rows) {
   const auto [rows, columns, depth] = extents;
   const std::int64_t all = rows * group.size();
-  const Lie others = lie == Lie::awkward ? lie : Lie::dense;
+  const Lie others = besides_weights(lie);
   const RandomTensor whole = random(group, type, all, depth, others, 1);
   const RandomTensor b =
       random(group, type, depth, columns, lie, 10 + group.rank(), 2 / std::sqrt(depth + 1.0));
@@ -103,11 +107,12 @@ void check_gathering(Group& group, DataType type, Extents extents, Lie lie, bool
 }
 
 /// `all_reduce` gets `spare_rows` more than the ranks can share equally.
-void check_reducing(Group& group, DataType type, Extents extents, Lie lie, std::int64_t spare_rows = 0) {
+void check_reducing(Group& group, DataType type, Extents extents, Lie lie, std::int64_t spare_rows = 0,
+                    std::optional<Tile> tile = {}) {
   const auto [rows, columns, depth] = extents;
   const GemmOptions plan{type, Activation::relu};
   const std::int64_t all = rows * group.size() + spare_rows;
-  const Lie others = lie == Lie::awkward ? lie : Lie::dense;
+  const Lie others = besides_weights(lie);
   std::deque<RandomTensor> as;
   std::deque<RandomTensor> bs;
   for (int rank = 0; rank < group.size(); ++rank) {
@@ -125,10 +130,10 @@ void check_reducing(Group& group, DataType type, Extents extents, Lie lie, std::
                   .d = whole.on_device(),
                   .bias = bias.on_device(),
                   .alpha = 2};
-  matmul_all_reduce(group, product, {.activation = plan.activation, .stream = group.stream()});
+  matmul_all_reduce(group, product, {.activation = plan.activation, .tile = tile, .stream = group.stream()});
   product.a = product.a.slice(0, 0, all - spare_rows);
   product.d = part.on_device();
-  matmul_reduce_scatter(group, product, {plan.activation});
+  matmul_reduce_scatter(group, product, {.activation = plan.activation, .tile = tile});
   group.barrier();
   whole.download();
   part.download();
@@ -196,6 +201,19 @@ TEST_P(FusedOnGpus, ProductsTakeEveryTileAndWayOfLying) {
     // Few rows fill the workspace, so that parts are shorter than tiles.
     check_gathering(group, float16, {300, 136, 20'000}, Lie::dense, false);
     check_reducing(group, float16, {300, 20'000, 8}, mixed);
+    // Every operand is aligned. In the last, the parts of a column are not.
+    check_gathering(group, bfloat16, {4, 64, 64}, Lie::by_column, true);
+    for (const std::int64_t rows : {8, 520, 514})
+      check_reducing(group, bfloat16, {rows, 64, 64}, Lie::by_column);
+  });
+}
+
+TEST_P(FusedOnGpus, EightRanksMayEachSetATile) {
+  run(8, [](Group& group) {
+    const Tile tile = group.rank() % 2 == 0 ? Tile{64, 128} : Tile{128, 192};
+    for (const Extents extents : {Extents{2, 264, 72}, {300, 520, 64}})
+      check_reducing(group, bfloat16, extents, Lie::dense, 1, tile);
+    check_gathering(group, bfloat16, {300, 264, 64}, Lie::dense, true);
   });
 }
 
@@ -308,6 +326,51 @@ TEST_P(FusedErrors, InArgumentsLeaveTheGroupUsable) {
         },
         {"overlap"}));
     EXPECT_EQ(sum_over(group, 1), 2);
+  });
+}
+
+TEST_P(FusedOnGpus, AKernelWhosePeerSendsNothingTimesOut) {
+  run(2, [](Group& group) {
+    ops::Engine& engine = Internals::engine(group);
+    const RandomTensor a = random(group, bfloat16, {64, 64}, 1);
+    const RandomTensor d = random(group, bfloat16, {64, 64}, 2);
+    const Product product{a.on_device(), a.on_device(), d.on_device()};
+    matmul_all_reduce(group, product);
+    engine.meet();
+    if (group.rank() == 0) {
+      group.set_timeout(std::chrono::seconds(1));
+      EXPECT_TRUE(
+          throws<Timeout>([&] { matmul_all_reduce(group, product); }, {"the kernel of a fused product"}));
+      return;
+    }
+    const auto call =
+        ops::fused::call_for(group::Call::Kind::matmul, Collective::all_reduce, bfloat16, 64, 64);
+    engine.member().agree(call, {});
+    engine.collectives().barrier(group.stream(), call);
+    EXPECT_THROW(engine.meet(), Timeout);
+  });
+}
+
+TEST_P(FusedOnGpus, GraphsReplayTensorCores) {
+  run(2, [](Group& group) {
+    ops::Engine& engine = Internals::engine(group);
+    const RandomTensor a = random(group, bfloat16, {400, 64}, 1);
+    const RandomTensor b = random(group, bfloat16, {64, 264}, 2, 0.25);
+    RandomTensor d = random(group, bfloat16, {400, 264}, 3);
+    const Product product{share(group, a, 0), b.on_device(), d.on_device()};
+    all_gather_matmul(group, product);
+    engine.meet();
+    const auto graph = engine.device().accelerator()->capture(
+        group.stream(), [&] { all_gather_matmul(group, product, {.stream = group.stream()}); });
+    for (int replay = 0; replay < 3; ++replay) {
+      d.spoil();
+      engine.meet();
+      graph->launch(group.stream());
+      group.synchronize(group.stream());
+      engine.meet();
+      d.download();
+      EXPECT_EQ(tune::count_wrong(d, {&a, &b}, {bfloat16}), 0U);
+    }
   });
 }
 

@@ -36,6 +36,7 @@ class BenchGemm(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "tuning.json"
             self.assertIn("has no tiles", call(f"tune gemm -o {file}").stderr)
+            self.assertFalse(file.exists())
             for shapes in ("40x24x8 8x8x8", "8x8x8"):
                 result = call(f"tune gemm --backend sycl --shape {shapes} -o {file}")
                 if "unavailable" in result.stderr.lower() and not os.environ.get("CI"):
@@ -50,6 +51,7 @@ class BenchGemm(unittest.TestCase):
     def test_bad_arguments_say_what_would_be_right(self) -> None:
         for words, phrase in {
             "--shape 4x4": "MxNxK",
+            "--shape 2000000000x2000000000x1": "this host has free",
             "--tile 32x32": "64 or 128 rows",
             "-d int8": "float32, float16 or bfloat16",
             "--activation swish": "silu",

@@ -68,5 +68,9 @@ def test_fused_calls_of_a_group():
             world.all_reduce_rms_norm(x, residual, b[0, :1])
         with pytest.raises(pl.InvalidArgument, match=r"input is \[1, 2\], but the residual is \[2, 1\]"):
             world.all_reduce_rms_norm(x, residual.reshape(2, 1), b[0])
+        with pytest.raises(pl.InvalidArgument, match=r"but the output is \[2, 1\]"):
+            world.all_reduce_rms_norm(x, residual, b[0], out=np.empty((2, 1), np.float32))
+        with pytest.raises(pl.InvalidArgument, match=r"but the weight is \[2, 1\]"):
+            world.all_reduce_rms_norm(x, residual, b[0].reshape(2, 1))
 
     pl.spawn(rank, 2, threads=True)

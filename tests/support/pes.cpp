@@ -14,7 +14,7 @@
 namespace peerloom::test {
 namespace {
 
-constexpr const char* variable = "API_TESTS_PES";
+constexpr const char* pes_variable = "API_TESTS_PES";
 
 const group::Launch& launch() {
   static const group::Launch own = group::read_launch();
@@ -29,13 +29,13 @@ Descriptor open_file(const std::string& path, int flags) {
 
 }  // namespace
 
-bool runs_as_pe() { return std::getenv(variable) != nullptr; }
+bool runs_as_pe() { return std::getenv(pes_variable) != nullptr; }
 int own_pe() { return launch().rank; }
 int pe_count() { return launch().size; }
 
 Descriptor share_board_among_pes(const std::function<void(Board&)>& prepare) {
   static int jobs = 0;
-  const char* const folder = std::getenv(variable);
+  const char* const folder = std::getenv(pes_variable);
   const std::string path = std::filesystem::path(folder != nullptr ? folder : "") / std::to_string(jobs++);
   if (own_pe() == 0) {
     prepare(*SharedBoard(open_file(path + ".new", O_CREAT | O_EXCL)));  // A new board is all zeros.

@@ -134,7 +134,11 @@ void Fused::run(const Checked& checked, std::optional<Stream> stream) {
   }
   complete(stream, [&](Stream chosen) {
     engine_.collectives().barrier(chosen, call);
-    take_steps(checked, chosen);
+    // A warm call may still need a new kernel. If that fails, peers that have passed the barrier must hear.
+    if (group::Failure failure = group::attempt(member.rank(), [&] { take_steps(checked, chosen); })) {
+      failure.kind = group::Failure::Kind::device;
+      member.fail_and_raise(failure);
+    }
   });
 }
 

@@ -34,7 +34,7 @@ Engine engine_for(const Problem& problem, const GemmOptions& plan, const Chip& c
   if (chip.capability < 80 || (plan.type == DataType::float32 && !plan.tf32)) return Engine::plain;
   // A bulk store writes whole groups of 16 bytes, even past the end of a row.
   const bool bulk = chip.capability == 90 && size_of(plan.type) == 2 && problem.depth != 0 &&
-                    problem.columns != 0 && problem.columns % 8 == 0 &&
+                    problem.columns != 0 && problem.columns % 8 == 0 && is_deep(problem.d) &&
                     suits_bulk_copies(problem.a, problem.rows, problem.depth) &&
                     suits_bulk_copies(problem.b, problem.columns, problem.depth) &&
                     suits_bulk_copies(problem.d, problem.rows, problem.columns);
@@ -146,7 +146,11 @@ Variant choose_fused_variant(Problem problem, Fusion fusion, const Route& route,
     problem.d = {nullptr, 0, static_cast<std::int64_t>(round_up(route.width, 8)), 1};
   // Rows of `a` that follow each other in a round lie apart where a part ends.
   const bool seams = fusion == Fusion::reduce_scatter && route.rounds > 1 && route.part_rows % 128 != 0;
-  Variant variant = choose_variant(problem, plan, chip);
+  // A bulk copy starts at a multiple of 16 bytes, and down a column a part may not.
+  Chip usable = chip;
+  if (!is_deep(problem.a) && route.rounds > 1 && route.rows % 8 != 0)
+    usable.capability = std::min(chip.capability, 89);
+  Variant variant = choose_variant(problem, plan, usable);
   if (seams && variant.engine != Engine::hopper) variant.tile.rows = 64;
   if (chip.compute_units < variant.cluster) variant.cluster = 1;
   variant.fusion = fusion;

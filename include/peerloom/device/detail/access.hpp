@@ -107,8 +107,10 @@ struct Awaited {
   Fault::Kind overdue;
   Fault::Kind abandoned;
   u64 words[2];
-  /// The one rank that can end it, or -1 if any can.
-  int due = -1;
+  /// Any peer can end it; or also this rank's own blocks, so that it is never abandoned.
+  static constexpr int any_peer = -1, any_rank = -2;
+  /// One of those, or the one rank that can end it.
+  int due = any_peer;
 };
 
 enum class Outlook : u32 { open, failed, abandoned, overdue };
@@ -116,7 +118,7 @@ enum class Outlook : u32 { open, failed, abandoned, overdue };
 PEERLOOM_COLD Outlook outlook_of(Identity self, int due, u64 since) {
   if (has_failed(self)) return Outlook::failed;
   const u64 others = ~0ULL >> (most_ranks - self.ranks) & ~(1ULL << self.rank);
-  const u64 needed = due < 0 ? others : 1ULL << due;
+  const u64 needed = due == Awaited::any_peer ? others : set_of(due);
   if (needed != 0 && (load_acquire(&self.mailbox->left) & needed) == needed) return Outlook::abandoned;
   return is_overdue(self, since, {{}, set_of(due)}) ? Outlook::overdue : Outlook::open;
 }

@@ -175,7 +175,8 @@ class Course {
       return load_relaxed(goal.word) >= goal.value;
     };
     return goal.is_met() ||
-           (attend(route.self, {Fault::wait_timeout, Fault::wait_abandoned, {Fault::in_product}},
+           (attend(route.self,
+                   {Fault::wait_timeout, Fault::wait_abandoned, {Fault::in_product}, Awaited::any_rank},
                    seems_met) &&
             goal.is_met());
   }
