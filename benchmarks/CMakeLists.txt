@@ -19,7 +19,8 @@ target_link_libraries(cuda_host_cost PRIVATE peerloom_layers)
 add_executable(verify_speed verify.cpp)
 target_link_libraries(verify_speed PRIVATE peerloom_algorithms)
 
-add_executable(network_costs network_costs.cpp)
+add_executable(network_costs network_costs.cpp ../tests/algorithms/network_costs.cpp)
+target_include_directories(network_costs PRIVATE ../tests)
 target_link_libraries(network_costs PRIVATE peerloom_algorithms)
 
 if(TARGET peerloom_sycl)

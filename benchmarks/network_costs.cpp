@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "algorithms/catalog.hpp"
+#include "algorithms/network_costs.hpp"
 #include "plan/across_hosts.hpp"
 #include "plan/hosts.hpp"
 #include "plan/limits.hpp"
-#include "plan/network/costs.hpp"
 #include "plan/verify.hpp"
 
 namespace {

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "api/internals.hpp"
+#include "base/file.hpp"
 #include "bench_json.hpp"
 #include "bench_options.hpp"
 #include "commands.hpp"
 #include "ops/tuning/file.hpp"
 #include "peerloom/group.hpp"
-#include "plan/file/disk.hpp"
 #include "ranks.hpp"
 #include "tune/meter.hpp"
 #include "tune/page.hpp"
@@ -43,8 +43,7 @@ int run_rank(Group& group, const BenchOptions& options) {
   if (group.rank() != 0) return exit_success;
   for (const std::string& fault : faults) fmt::print(stderr, "peerloom: {}\n", fault);
   if (options.report)
-    plan::write_file(*options.report,
-                     tune::format_page({"peerloom bench", "As run", "Fastest"}, series, faults));
+    write_file(*options.report, tune::format_page({"peerloom bench", "As run", "Fastest"}, series, faults));
   return faults.empty() ? exit_success : exit_failure;
 }
 

@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "algorithms/catalog.hpp"
+#include "base/file.hpp"
 #include "base/names.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "execute/device/emit.hpp"
 #include "peerloom/error.hpp"
-#include "plan/file/disk.hpp"
 #include "plan/file/load.hpp"
 #include "plan/limits.hpp"
 #include "plan/show/svg.hpp"
@@ -104,7 +104,7 @@ int show_file(const ShowArguments& arguments) {
   const plan::LoadedPlan loaded = plan::load_plan(arguments.file);
   const plan::Report report = plan::verify(loaded);
   const std::string verdict = plan::report_as_text(loaded.plan, report, arguments.file);
-  if (!arguments.svg.empty()) plan::write_file(arguments.svg, plan::draw_svg(loaded.plan, report));
+  if (!arguments.svg.empty()) write_file(arguments.svg, plan::draw_svg(loaded.plan, report));
   if (arguments.kernel && !report.sound()) {
     fmt::print(stderr, "{}peerloom: only a sound plan has a kernel\n", verdict);
     return exit_failure;

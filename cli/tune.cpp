@@ -9,12 +9,12 @@
 #include <filesystem>
 
 #include "api/internals.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "bench_json.hpp"
 #include "bench_plan.hpp"
 #include "commands.hpp"
 #include "ops/tuning/file.hpp"
-#include "plan/file/disk.hpp"
 #include "ranks.hpp"
 #include "tune/page.hpp"
 #include "tune/tuner.hpp"
@@ -120,8 +120,8 @@ int run_rank(Group& group, const tune::Job& job, const BenchOptions& shared) {
     std::vector<std::string> notes = outcome.dropped;
     notes.insert(notes.begin(), describe_ending(outcome, job.file));
     if (shared.report)
-      plan::write_file(*shared.report,
-                       tune::format_page({"peerloom tune", "Default", "Tuned"}, outcome.series, notes));
+      write_file(*shared.report,
+                 tune::format_page({"peerloom tune", "Default", "Tuned"}, outcome.series, notes));
     print_now("# " + notes.front() + "\n", table);
     if (shared.json) print_now(format_json(outcome));
   }

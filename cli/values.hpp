@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/number.hpp"
 #include "peerloom/types.hpp"
 
 namespace peerloom::cli {
 
-std::size_t parse_size(std::string_view option, std::string_view typed);
 /// `noun` says what it is, as in "number of ranks".
 int parse_number(std::string_view option, std::string_view noun, std::string_view text, int least, int most);
 /// Whole numbers from `least` up, with 'x' or ',' between them.

@@ -47,7 +47,7 @@ struct Options {
   std::function<void(const Error&)> on_failure{};
   /// Where compiled kernels are kept. `PEERLOOM_CACHE_DIR`; peerloom under XDG's cache directory.
   std::optional<std::string> cache_dir{};
-  /// The most that they take there; with 0, none is kept. `PEERLOOM_CACHE_MIB`; 256 MiB.
+  /// The most that they take there; with 0, none is kept. `PEERLOOM_CACHE_BYTES`; 256 MiB.
   std::optional<std::size_t> cache_bytes{};
   /// Makes the ranks of one machine behave as if they were on several hosts, joined by loopback: the ranks of
   /// each host, such as {3, 1}, or one number for every host. `PEERLOOM_POSE_HOSTS`; none.

@@ -11,14 +11,6 @@
 namespace peerloom::python {
 namespace {
 
-constexpr auto buffer_names = std::to_array<std::string_view>({"input", "output", "scratch", "packets"});
-constexpr auto transfer_names = std::to_array<std::string_view>({"push", "pull"});
-constexpr auto protocol_names = std::to_array<std::string_view>({"signals", "packets"});
-
-std::string_view buffer_name(Chunk::Buffer buffer) {
-  return buffer_names.at(static_cast<std::size_t>(buffer));
-}
-
 std::string describe(const Report& report) {
   std::string text = report.sound() ? "sound" : "unsound";
   for (const Finding& finding : report.findings)
@@ -115,7 +107,7 @@ void bind_plan(nb::module_& module) {
 void bind_chunk(nb::module_& module) {
   nb::class_<Chunk>(module, "Chunk", "A part of one rank's input, output or scratch. A `Program` names them.")
       .def_ro("rank", &Chunk::rank)
-      .def_prop_ro("buffer", [](const Chunk& self) { return buffer_name(self.buffer); })
+      .def_prop_ro("buffer", [](const Chunk& self) { return name_of(self.buffer); })
       .def_ro("index", &Chunk::index)
       .def(
           "__eq__",
@@ -128,7 +120,7 @@ void bind_chunk(nb::module_& module) {
              return std::int64_t{self.index} << 32 | self.rank << 2 | static_cast<int>(self.buffer);
            })
       .def("__repr__", [](const Chunk& self) {
-        return fmt::format("{}({}, {})", buffer_name(self.buffer), self.rank, self.index);
+        return fmt::format("{}({}, {})", name_of(self.buffer), self.rank, self.index);
       });
 }
 
@@ -141,7 +133,7 @@ void bind_operations(nb::class_<Program>& type) {
   type.def(
           "copy",
           [](Program& self, Chunk from, Chunk to, std::string_view transfer, std::optional<int> worker) {
-            self.copy(from, to, static_cast<Transfer>(choose("transfer", transfer, transfer_names)), worker);
+            self.copy(from, to, parse<Transfer>("transfer", transfer), worker);
           },
           "source"_a, "to"_a, "transfer"_a = "push", nb::kw_only(), "worker"_a = nb::none(),
           "Between two ranks, the source's pushes, or with 'pull' the destination's pulls.")
@@ -159,8 +151,8 @@ void bind_operations(nb::class_<Program>& type) {
           "lower",
           [](const Program& self, std::string_view protocol, bool pipelined, int workers, int depth,
              bool reuse_scratch, int threads, int replicas, int piece_bytes) {
-            return self.lower({static_cast<Protocol>(choose("protocol", protocol, protocol_names)), pipelined,
-                               workers, depth, reuse_scratch, threads, replicas, piece_bytes});
+            return self.lower({parse<Protocol>("protocol", protocol), pipelined, workers, depth,
+                               reuse_scratch, threads, replicas, piece_bytes});
           },
           nb::kw_only(), "protocol"_a = "signals", "pipelined"_a = false, "workers"_a = 1, "depth"_a = 0,
           "reuse_scratch"_a = false, "threads"_a = 0, "replicas"_a = 0, "piece_bytes"_a = 0,

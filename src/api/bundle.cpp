@@ -6,12 +6,12 @@
 #include <algorithm>
 
 #include "api/bundles.hpp"
+#include "base/file.hpp"
 #include "base/names.hpp"
 #include "base/text.hpp"
 #include "execute/device/loading.hpp"
 #include "kernel/cache.hpp"
 #include "kernel/launch.hpp"
-#include "plan/file/disk.hpp"
 
 namespace peerloom {
 namespace {
@@ -90,9 +90,9 @@ Bundle Bundle::build_for_targets(const Source& source, Backend backend,
   return Bundles::wrap(kernel::Cache::of(backend).build_for_targets(source, targets, resolve(options)));
 }
 
-void Bundle::save(const std::string& path) const { plan::write_file(path, to_bytes()); }
+void Bundle::save(const std::string& path) const { write_file(path, to_bytes()); }
 std::string Bundle::to_bytes() const { return state_->to_bytes(); }
-Bundle Bundle::from_file(const std::string& path) { return read_bundle(path, plan::read_file(path)); }
+Bundle Bundle::from_file(const std::string& path) { return read_bundle(path, read_file(path)); }
 Bundle Bundle::from_bytes(std::string_view bytes) { return read_bundle("the bundle", bytes); }
 
 Bundle Bundle::load(const std::vector<Device>& devices, const Options& options) const {

@@ -18,4 +18,7 @@ std::optional<Integer> whole_number(std::string_view text) {
   return number;
 }
 
+/// Bytes, as in 4096, 4k or 1.5MiB. Throws an `InvalidArgument` that starts with `option`.
+std::size_t parse_size(std::string_view option, std::string_view typed);
+
 }  // namespace peerloom

@@ -23,7 +23,7 @@ constexpr Variable timeout_variable{"PEERLOOM_TIMEOUT", "600", "seconds that a w
 constexpr Variable log_variable{"PEERLOOM_LOG", "warning", "what is written to standard error"};
 constexpr Variable cache_variable{"PEERLOOM_CACHE_DIR", "~/.cache/peerloom",
                                   "where compiled kernels are kept"};
-constexpr Variable cache_size_variable{"PEERLOOM_CACHE_MIB", "256", "the most that they take there"};
+constexpr Variable cache_size_variable{"PEERLOOM_CACHE_BYTES", "256M", "the most that they take there"};
 constexpr Variable secret_variable{"PEERLOOM_SECRET", "", "what ranks on several hosts prove to each other",
                                    true};
 constexpr Variable store_variable{"PEERLOOM_STORE", "", "ADDRESS:PORT at which ranks on several hosts meet"};
@@ -75,14 +75,8 @@ std::string cache_dir(const Options& options) {
 }
 
 std::size_t cache_bytes(const Options& options) {
-  if (options.cache_bytes) return *options.cache_bytes;
-  const std::string text = value_of(cache_size_variable);
-  const auto mib = whole_number<std::uint32_t>(text);
-  if (!mib) {
-    throw InvalidArgument(fmt::format("{}: {} is not a whole number of MiB, such as 256 or 0",
-                                      cache_size_variable.name, quote(text)));
-  }
-  return std::size_t{*mib} << 20;
+  return options.cache_bytes ? *options.cache_bytes
+                             : parse_size(cache_size_variable.name, value_of(cache_size_variable));
 }
 
 std::vector<int> pose_hosts(const Options& options) {

@@ -5,13 +5,12 @@
 #include <string_view>
 
 #include "backend/compiler.hpp"
+#include "base/file.hpp"
 
 /// What saved bundles and the cache's entries are made of. A file is a mark of 8 bytes, a version of 4, the
 /// length of its fields in 8, the fields, and the XXH3-128 of all before in 16. Numbers are little-endian,
 /// and a text is its length in 4 bytes and then its bytes.
 namespace peerloom::kernel {
-
-inline constexpr std::size_t most_file_bytes = std::size_t{512} << 20;
 
 struct Format {
   /// For messages: "a saved bundle".

@@ -7,10 +7,10 @@
 #include <deque>
 #include <set>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "kernel/directives.hpp"
 #include "kernel/source.hpp"
-#include "plan/file/disk.hpp"
 
 namespace peerloom::kernel {
 namespace {
@@ -45,7 +45,7 @@ std::string folder_of(const std::string& path) { return path.substr(0, path.rfin
 
 std::optional<std::string> read(const std::string& path) {
   try {
-    return plan::read_file(path);
+    return read_file(path);
   } catch (const Error&) {
     return std::nullopt;
   }

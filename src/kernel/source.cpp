@@ -6,15 +6,15 @@
 #include <set>
 
 #include "backend/compiler.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
-#include "plan/file/disk.hpp"
 
 namespace peerloom {
 
 Source Source::from_file(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   return {.name = path,
-          .text = plan::read_file(path),
+          .text = read_file(path),
           .include_folders = {slash == std::string::npos ? "." : path.substr(0, slash + 1)}};
 }
 

@@ -112,10 +112,7 @@ Repertoire::Added Repertoire::checked(const plan::LoadedPlan& loaded) const {
   if (same_name(plan.name, "")) refuse_as("needs a name, for calls to know it by");
   if (plan.ranks() != member_.size())
     refuse_as(fmt::format("is for {} ranks, but the group has {}", plan.ranks(), member_.size()));
-  if (const plan::Report report = plan::verify(loaded); !report.sound()) {
-    const plan::Finding& first = report.findings.front();
-    refuse_as(fmt::format("is unsound ({}): {}", name_of(first.kind), first.message));
-  }
+  plan::require_sound(plan::verify(loaded), "add_algorithm: the plan " + quote(plan.name));
   const std::size_t position = position_of(collective_of(plan), plan.name);
   if (position == most_added)
     refuse_as(fmt::format("would be one more than the {} that a group can add", most_added));

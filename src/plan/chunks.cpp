@@ -2,15 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <array>
+#include "plan/names.hpp"
 
 namespace peerloom::plan {
 
 std::string describe(const Chunk& chunk) {
-  constexpr std::array names{"input", "output", "scratch", "packets"};
-  const auto buffer = static_cast<std::size_t>(chunk.buffer);
-  return fmt::format("{}[{}] of rank {}", buffer < names.size() ? names[buffer] : "invalid", chunk.index,
-                     chunk.rank);
+  return fmt::format("{}[{}] of rank {}", name_of(chunk.buffer), chunk.index, chunk.rank);
 }
 
 std::optional<Chunk> input_under(const Chunk& chunk, Collective collective, int split) {

@@ -1,5 +1,8 @@
 #include "plan/verify.hpp"
 
+#include <fmt/core.h>
+
+#include "peerloom/error.hpp"
 #include "plan/verifier/costs.hpp"
 #include "plan/verifier/form.hpp"
 #include "plan/verifier/races.hpp"
@@ -23,6 +26,12 @@ Report verify(const Plan& plan) {
   if (report.sound()) check_results(wiring, findings, report);
   if (report.sound()) measure_costs(wiring, findings, report);
   return report;
+}
+
+void require_sound(const Report& report, std::string_view subject) {
+  if (report.sound()) return;
+  const Finding& first = report.findings.front();
+  throw InvalidArgument(fmt::format("{} is unsound ({}): {}", subject, name_of(first.kind), first.message));
 }
 
 }  // namespace peerloom::plan

@@ -3,8 +3,8 @@
 #include <array>
 #include <string_view>
 
-#include "base/names.hpp"
 #include "peerloom/report.hpp"
+#include "plan/names.hpp"
 #include "plan/plan.hpp"
 
 namespace peerloom::plan {
@@ -18,15 +18,14 @@ using Traffic = Report::Traffic;
 /// rounds, in each of its modes, and however its workers are folded. Takes any plan, however broken.
 Report verify(const Plan& plan);
 
+/// Unless the report is sound, throws an `InvalidArgument` with its first finding. `subject` starts the
+/// message.
+void require_sound(const Report& report, std::string_view subject = "the plan");
+
 }  // namespace peerloom::plan
 
 template <>
 struct peerloom::Names<peerloom::Finding::Kind> {
   static constexpr auto all = std::to_array<std::string_view>(
       {"malformed", "bounds", "deadlock", "unbalanced", "race", "wrong_result"});
-};
-
-template <>
-struct peerloom::Names<peerloom::Modes> {
-  static constexpr auto all = std::to_array<std::string_view>({"both", "in_place", "out_of_place"});
 };

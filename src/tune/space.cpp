@@ -62,10 +62,7 @@ Space::Space(ops::Engine& engine, const Workload& workload, int blocks,
 }
 
 Space::Own Space::take(const plan::LoadedPlan& loaded) {
-  if (const plan::Report report = plan::verify(loaded); !report.sound()) {
-    const plan::Finding& first = report.findings.front();
-    throw InvalidArgument(fmt::format("the plan is unsound ({}): {}", name_of(first.kind), first.message));
-  }
+  plan::require_sound(plan::verify(loaded));
   const auto recipe_of = [&](plan::Plan plan) {
     plan.name = same_name(loaded.plan.name, "") ? "unnamed" : loaded.plan.name;
     return Recipe{workload_.collective, plan.name, std::make_shared<const plan::Plan>(plan)};

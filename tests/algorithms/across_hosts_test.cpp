@@ -5,12 +5,12 @@
 #include <string>
 
 #include "algorithms/families.hpp"
+#include "algorithms/network_costs.hpp"
 #include "algorithms/programs.hpp"
 #include "peerloom/error.hpp"
 #include "plan/chunks.hpp"
 #include "plan/crossing.hpp"
 #include "plan/lower.hpp"
-#include "plan/network/costs.hpp"
 #include "plan/origins.hpp"
 #include "plan/sequence.hpp"
 

@@ -40,7 +40,7 @@ class Cache(unittest.TestCase):
         for arguments, variables, advice in (
             (["cache"], {}, "ACTION"),
             (["cache", "purge"], {}, "list, clear"),
-            (["cache", "list"], {"PEERLOOM_CACHE_MIB": "-1"}, "whole number of MiB"),
+            (["cache", "list"], {"PEERLOOM_CACHE_BYTES": "-1"}, "takes a size in bytes"),
             (
                 ["cache", "list"],
                 {"PEERLOOM_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": ""},

@@ -1,4 +1,5 @@
 #include "execute/device/emit.hpp"
+#include "execute/device/sources.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -243,7 +243,9 @@ TEST_F(Disk, TheFolderComesFromTheOptionOrTheVariableOrXdgOrHome) {
   });
   EXPECT_EQ(with_own_environment.wait(), 0);
   EXPECT_THROW(resolve({.cache_dir = ""}), InvalidArgument);
-  const test::ScopedVariable size("PEERLOOM_CACHE_MIB", "1G");
+  const test::ScopedVariable size("PEERLOOM_CACHE_BYTES", "1G");
+  EXPECT_EQ(resolve({}).cache_bytes, std::size_t{1} << 30);
+  const test::ScopedVariable no_size("PEERLOOM_CACHE_BYTES", "much");
   EXPECT_THROW(resolve({}), InvalidArgument);
 }
 

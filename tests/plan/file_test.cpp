@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "base/file.hpp"
 #include "peerloom/error.hpp"
-#include "plan/file/disk.hpp"
 #include "plan/file/format.hpp"
 #include "plan/file/load.hpp"
 

@@ -9,6 +9,7 @@
 #include "backend/device.hpp"
 #include "backend/sycl/compiler.hpp"
 #include "execute/device/emit.hpp"
+#include "execute/device/sources.hpp"
 #include "kernel/source.hpp"
 #include "peerloom/device/detail/layout.hpp"
 #include "support/fixture.hpp"

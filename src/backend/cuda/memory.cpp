@@ -136,20 +136,12 @@ void Allocator::admit(const Memory& memory) {
 // Pages are kept for reuse: freeing pinned memory waits for running kernels and holds up all launches,
 // which deadlocks ranks that share a process.
 std::shared_ptr<void> Allocator::host_memory(std::size_t bytes) {
-  const std::scoped_lock lock(pages_mutex_);
-  void* page = nullptr;
-  if (spare_pages_[bytes].empty()) {
+  return spare_pages_.take(bytes, [&] {
     const Scope scope(context_);
-    driver().allocate_host(&page, bytes, host_portable_and_mapped);
-  } else {
-    page = spare_pages_[bytes].back();
-    spare_pages_[bytes].pop_back();
-  }
-  std::memset(page, 0, bytes);
-  return {page, [this, bytes](void* spare) {
-            const std::scoped_lock spare_lock(pages_mutex_);
-            spare_pages_[bytes].push_back(spare);
-          }};
+    void* fresh = nullptr;
+    driver().allocate_host(&fresh, bytes, host_portable_and_mapped);
+    return fresh;
+  });
 }
 
 }  // namespace peerloom::backend::cuda

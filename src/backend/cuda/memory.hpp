@@ -1,13 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include "backend/cuda/driver.hpp"
 #include "backend/device.hpp"
+#include "backend/spare_pages.hpp"
 
 namespace peerloom::backend::cuda {
 
@@ -27,9 +25,7 @@ class Allocator {
   Handle context_;
   int device_;
   std::atomic<bool> has_atomics_on_peers_ = true;
-  std::mutex pages_mutex_;
-  /// By size.
-  std::map<std::size_t, std::vector<void*>> spare_pages_;
+  SparePages spare_pages_;
 };
 
 }  // namespace peerloom::backend::cuda

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "execute/cut.hpp"
-#include "execute/device/emit.hpp"
+#include "execute/device/sources.hpp"
 
 namespace peerloom::execute {
 namespace {

@@ -9,23 +9,8 @@ namespace peerloom::execute {
 
 inline constexpr const char* plan_kernel_name = "run_plan";
 
-/// The kernels that are not generated.
-inline constexpr const char* transfer_source = "#include \"peerloom/device/detail/transfer.hpp\"\n";
-inline constexpr const char* transfer_kernel_name = "run_transfer";
-inline constexpr const char* exchange_source = "#include \"peerloom/device/detail/exchange.hpp\"\n";
-inline constexpr const char* exchange_kernel_name = "run_exchange";
-inline constexpr const char* short_halo_source = "#include \"peerloom/device/detail/halo_tasks.hpp\"\n";
-inline constexpr const char* halo_source =
-    "#include \"peerloom/device/detail/halo.hpp\"\nPEERLOOM_HALO_KERNEL(false)\n";
-inline constexpr const char* halo_adjoint_source =
-    "#include \"peerloom/device/detail/halo.hpp\"\nPEERLOOM_HALO_KERNEL(true)\n";
-inline constexpr const char* halo_kernel_name = "run_halo";
-
 /// The threads of a worker: what the plan asks for, in whole warps and as far as its kernel can.
 int threads_for(const plan::Plan& plan);
-
-/// Goes before any of these sources for a device that runs them with one thread a block.
-inline constexpr const char* lone_thread_preamble = "#define PEERLOOM_LONE_THREAD\n";
 
 /// The source of a kernel that runs one rank's share of the plan, for a message of any size.
 ///

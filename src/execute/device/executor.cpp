@@ -7,9 +7,9 @@
 
 #include "base/arithmetic.hpp"
 #include "execute/device/channels.hpp"
-#include "execute/device/emit.hpp"
 #include "execute/device/landing.hpp"
 #include "execute/device/routine.hpp"
+#include "execute/device/sources.hpp"
 
 namespace peerloom::execute {
 namespace {

@@ -13,8 +13,8 @@
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
-#include "execute/device/emit.hpp"
 #include "execute/device/halo_table.hpp"
+#include "execute/device/sources.hpp"
 #include "execute/device/station.hpp"
 
 namespace peerloom::execute {

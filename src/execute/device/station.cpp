@@ -2,8 +2,8 @@
 
 #include "base/arithmetic.hpp"
 #include "execute/cut.hpp"
-#include "execute/device/emit.hpp"
 #include "execute/device/loading.hpp"
+#include "execute/device/sources.hpp"
 
 namespace peerloom::execute {
 

@@ -7,7 +7,7 @@
 
 #include "base/activation.hpp"
 #include "base/arithmetic.hpp"
-#include "execute/device/emit.hpp"
+#include "execute/device/sources.hpp"
 
 namespace peerloom::ops::gemm {
 namespace {

@@ -13,9 +13,9 @@
 #include <thread>
 
 #include "base/descriptor.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
-#include "plan/file/disk.hpp"
 
 namespace peerloom::ops {
 namespace {
@@ -72,7 +72,7 @@ std::string Hardware::describe() const {
 }
 
 std::string TuningFile::read(const std::string& path) {
-  std::string text = plan::read_file(path);
+  std::string text = read_file(path);
   check_size(path, text.size());
   return text;
 }
@@ -95,7 +95,7 @@ void TuningFile::merge_into(const std::string& path, std::span<const TuningEntry
     throw InvalidArgument(fmt::format("{}: a tuning file may have up to {} entries", path, most_entries));
   const std::string text = file.json();
   check_size(path, text.size());
-  plan::write_file(path, text);
+  write_file(path, text);
 }
 
 void TuningFile::add(const TunedTile& tile) {

@@ -16,13 +16,6 @@ namespace {
 
 constexpr std::size_t most_tuned = 0x10000 - group::first_tuned_algorithm;
 
-plan::Report require_sound(const plan::Plan& plan) {
-  plan::Report report = plan::verify(plan);
-  if (report.sound()) return report;
-  const plan::Finding& first = report.findings.front();
-  throw InvalidArgument(fmt::format("the plan is unsound ({}): {}", name_of(first.kind), first.message));
-}
-
 plan::Plan steps_of(const Recipe& recipe, const group::Member& member) {
   if (!recipe.plan) {
     return algorithms::find(recipe.collective, recipe.algorithm)
@@ -32,7 +25,7 @@ plan::Plan steps_of(const Recipe& recipe, const group::Member& member) {
     throw InvalidArgument(
         fmt::format("the plan is for {} ranks, but the group has {}", recipe.plan->ranks(), member.size()));
   }
-  require_sound(*recipe.plan);
+  plan::require_sound(plan::verify(*recipe.plan));
   return recipe.workers != 0 ? plan::fold(*recipe.plan, recipe.workers) : *recipe.plan;
 }
 
@@ -53,7 +46,8 @@ const TunedPlans::Proof& TunedPlans::prove(const Recipe& recipe) {
   const plan::Exposure needs = needs_of(plan);
   plan.hosts.clear();
   if (member_.spans_hosts()) plan = plan::across_hosts(std::move(plan), member_.hosts());
-  const plan::Report report = require_sound(plan);
+  const plan::Report report = plan::verify(plan);
+  plan::require_sound(report);
   plan::Order order = reduces(recipe.collective) ? plan::order_of(plan) : plan::Order();
   return proofs_.emplace_back(
       Proof{steps, std::move(plan), needs, std::move(order), report.rank_order && report.roundings <= 1});

@@ -6,8 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/names.hpp"
-#include "peerloom/lowering.hpp"
+#include "plan/names.hpp"
 #include "plan/plan.hpp"
 
 namespace peerloom::ops {
@@ -40,8 +39,3 @@ struct Recipe {
 };
 
 }  // namespace peerloom::ops
-
-template <>
-struct peerloom::Names<peerloom::Protocol> {
-  static constexpr auto all = std::to_array<std::string_view>({"signals", "packets"});
-};

@@ -30,7 +30,7 @@ int size_or_least(const Value& object, std::string_view key, int least, int most
 Chunk read_chunk(const Value& value) {
   const std::vector<Value> parts = value.list();
   if (parts.size() != 3) value.refuse("must be [rank, buffer, index]");
-  return {parts[0].integer(), static_cast<Buffer>(parts[1].choice(buffer_names)), parts[2].integer()};
+  return {parts[0].integer(), static_cast<Buffer>(parts[1].choice(Names<Buffer>::all)), parts[2].integer()};
 }
 
 Flag read_flag(const Value& value) {

@@ -54,7 +54,7 @@ class Writer {
   void add(const std::optional<int>& number) { add(number.value_or(-1)); }
   void add(const Flag& flag) { put("[", flag.peer, ", ", flag.index, "]"); }
   void add(const Chunk& chunk) {
-    put("[", chunk.rank, ", \"", buffer_name(chunk.buffer), "\", ", chunk.index, "]");
+    put("[", chunk.rank, ", \"", name_of(chunk.buffer), "\", ", chunk.index, "]");
   }
 
   void add(int number) {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
-#include "plan/file/disk.hpp"
 #include "plan/file/format.hpp"
 #include "plan/file/json.hpp"
 #include "plan/import/mscclpp.hpp"

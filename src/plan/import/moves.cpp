@@ -169,7 +169,7 @@ class OpReader {
     if (!result_.overrun.empty() || (chunk.index >= 0 && chunk.index <= count - sizes_.back())) return;
     result_.overrun =
         fmt::format("{} has index {} and size {}, but the {} of rank {} has {} chunks", operand.place(),
-                    chunk.index, sizes_.back(), buffer_name(chunk.buffer), chunk.rank, count);
+                    chunk.index, sizes_.back(), name_of(chunk.buffer), chunk.rank, count);
   }
 
   Value op_;

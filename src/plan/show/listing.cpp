@@ -30,7 +30,7 @@ std::size_t printable_length(std::string_view text) {
 std::string list_chunks(const std::vector<Chunk>& chunks, int rank, std::string_view separator) {
   std::string text;
   for (const Chunk& chunk : chunks) {
-    text += fmt::format("{}{}[{}]", text.empty() ? "" : separator, buffer_name(chunk.buffer), chunk.index);
+    text += fmt::format("{}{}[{}]", text.empty() ? "" : separator, name_of(chunk.buffer), chunk.index);
     if (chunk.rank != rank) text += fmt::format("@{}", chunk.rank);
   }
   return text;

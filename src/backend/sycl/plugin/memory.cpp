@@ -133,18 +133,11 @@ bool Allocator::reaches(const void* address) const {
 
 // Pages are kept for reuse, since freeing may wait for kernels that wait for this rank.
 std::shared_ptr<void> Allocator::host_memory(std::size_t bytes) {
-  const std::scoped_lock lock(pages_mutex_);
-  if (spare_pages_[bytes].empty()) {
+  return spare_pages_.take(bytes, [&] {
     void* fresh = guarded("allocate", [&] { return ::sycl::aligned_alloc_host(page, bytes, site_.context); });
     if (fresh == nullptr) throw OutOfMemory("SYCL cannot allocate host memory");
-    spare_pages_[bytes].push_back(fresh);
-  }
-  void* start = std::memset(spare_pages_[bytes].back(), 0, bytes);
-  spare_pages_[bytes].pop_back();
-  return {start, [this, bytes](void* spare) {
-            const std::scoped_lock spare_lock(pages_mutex_);
-            spare_pages_[bytes].push_back(spare);
-          }};
+    return fresh;
+  });
 }
 
 }  // namespace peerloom::backend::sycl

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include "backend/device.hpp"
+#include "backend/spare_pages.hpp"
 #include "backend/sycl/plugin/level_zero.hpp"
 #include "backend/sycl/plugin/site.hpp"
 
@@ -32,9 +30,7 @@ class Allocator {
   bool addresses_host_;
   /// Null unless Level Zero runs the device.
   std::unique_ptr<level_zero::Allocator> level_zero_;
-  std::mutex pages_mutex_;
-  /// By size.
-  std::map<std::size_t, std::vector<void*>> spare_pages_;
+  SparePages spare_pages_;
 };
 
 }  // namespace peerloom::backend::sycl

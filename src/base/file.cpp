@@ -1,4 +1,4 @@
-#include "plan/file/disk.hpp"
+#include "base/file.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -15,7 +15,7 @@
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
 
-namespace peerloom::plan {
+namespace peerloom {
 namespace {
 
 [[noreturn]] void refuse(std::string_view verb, const std::string& path) {
@@ -85,4 +85,4 @@ void write_file(const std::string& path, std::string_view text) {
   throw_errno("cannot write " + path);
 }
 
-}  // namespace peerloom::plan
+}  // namespace peerloom

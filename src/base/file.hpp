@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace peerloom::plan {
+namespace peerloom {
 
 /// A hierarchical all-reduce for 1,024 ranks takes 310 MiB.
 inline constexpr std::size_t most_file_bytes = std::size_t{512} << 20;
@@ -16,4 +16,4 @@ std::string read_file(const std::string& path);
 /// A device or a pipe is written directly. Throws an `InvalidArgument` if the file cannot be made.
 void write_file(const std::string& path, std::string_view text);
 
-}  // namespace peerloom::plan
+}  // namespace peerloom

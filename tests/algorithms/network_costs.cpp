@@ -1,4 +1,4 @@
-#include "plan/network/costs.hpp"
+#include "algorithms/network_costs.hpp"
 
 #include <algorithm>
 #include <map>
