@@ -156,7 +156,7 @@ def time_us(call: Call, calls: int) -> float:
     torch.cuda.synchronize()
     times = torch.tensor([a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)])
     dist.all_reduce(times, dist.ReduceOp.MAX)
-    return statistics.median(times.tolist()) * 1e3 / calls
+    return float(statistics.median(times.tolist())) * 1e3 / calls
 
 
 def time_with_product(

@@ -1,11 +1,6 @@
 #include "products.hpp"
 
-#include <fmt/core.h>
-
-#include "backend/cpu/free_memory.hpp"
 #include "base/activation.hpp"
-#include "base/text.hpp"
-#include "ops/gemm/problem.hpp"
 #include "values.hpp"
 
 namespace peerloom::cli {
@@ -33,21 +28,12 @@ Products interpret(std::string_view call, const ProductArguments& typed, int lea
     const std::vector<std::int64_t> sides = parse_extents("--tile", *typed.tile, "MxN", 0);
     products.plan.tile = Tile{static_cast<int>(sides[0]), static_cast<int>(sides[1])};
   }
-  ops::gemm::check(products.plan, call);
   for (const std::string& text : typed.shapes) {
     const std::vector<std::int64_t> sides = parse_extents("--shape", text, "MxNxK", least);
-    const double m = static_cast<double>(sides[0]);
-    const double n = static_cast<double>(sides[1]);
-    const double k = static_cast<double>(sides[2]);
-    // The host keeps a copy of each operand, to check the result by.
-    if (const std::size_t room = backend::cpu::free_memory();
-        (m * k + k * n + m * n) * static_cast<double>(size_of(products.plan.type)) >
-        static_cast<double>(room))
-      throw InvalidArgument(
-          fmt::format("--shape {} takes more than the {} that this host has free", text, format_bytes(room)));
     products.shapes.push_back({sides[0], sides[1], sides[2], typed.transposed});
   }
   if (products.shapes.empty()) products.shapes.push_back({1024, 1024, 1024, typed.transposed});
+  tune::check_products(call, products.plan, products.shapes);
   return products;
 }
 

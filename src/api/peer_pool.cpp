@@ -52,17 +52,14 @@ Tensor PeerTensor::peer(int rank) const {
 PeerPool::PeerPool(Group& group, std::size_t static_bytes, std::size_t dynamic_bytes)
     : capacity_{aligned(static_bytes), aligned(dynamic_bytes)} {
   // Equal sums are not enough: the dynamic parts must start at one place.
-  const auto all = make(group, [&](ops::Engine& engine) {
-    return engine.member().gather({.kind = group::Call::Kind::peer_pool}, capacity_);
+  const auto contrast = [](const auto& first, std::size_t rank, const auto& other) {
+    return fmt::format(
+        "rank 0 makes a PeerPool of {} static and {} dynamic bytes, but rank {} one of {} and {}", first[0],
+        first[1], rank, other[0], other[1]);
+  };
+  make(group, [&](ops::Engine& engine) {
+    engine.member().expect_alike({.kind = group::Call::Kind::peer_pool}, capacity_, contrast);
   });
-  for (std::size_t rank = 1; rank < all.size(); ++rank) {
-    if (all[rank] == all[0]) continue;
-    engine_of(group).member().fail_and_raise(
-        {group::Failure::Kind::mismatch,
-         fmt::format("ranks disagree: rank 0 makes a PeerPool of {} static and {} dynamic bytes, but rank {} "
-                     "one of {} and {}",
-                     all[0][0], all[0][1], rank, all[rank][0], all[rank][1])});
-  }
   // A SHMEM library aligns its blocks to less, but alike on all ranks.
   window_ = group.allocate_bytes(capacity_[0] + capacity_[1] + alignment);
 }

@@ -11,7 +11,6 @@
 #include <random>
 #include <system_error>
 
-#include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "peerloom/error.hpp"
 
@@ -29,6 +28,8 @@ void check_size(const std::string& path, std::size_t bytes) {
       fmt::format("{}: the file is larger than the limit of {}", path, format_bytes(most_file_bytes)));
 }
 
+}  // namespace
+
 bool write_all(const Descriptor& file, std::string_view text) {
   while (!text.empty()) {
     const ssize_t written = ::write(file.get(), text.data(), text.size());
@@ -37,8 +38,6 @@ bool write_all(const Descriptor& file, std::string_view text) {
   }
   return true;
 }
-
-}  // namespace
 
 std::string read_file(const std::string& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -14,6 +14,9 @@ namespace peerloom::execute {
 
 struct Station;
 
+/// Past so many, a `Halo` forgets the one that has been unused for longest.
+inline constexpr std::size_t most_halo_schedules = 64;
+
 /// One call of a `Halo`, with checked arguments.
 struct HaloWork {
   const plan::halo::Schedule* schedule = nullptr;

@@ -66,18 +66,17 @@ std::shared_ptr<const Region> SymmetricHeap::allocate(std::size_t bytes) {
     if (transport_ != nullptr) transport_->settle_releases();
     member_.meet(call);
   }
-  return publish(call, make(bytes, true));
+  return publish(call, make(call, true));
 }
 
-std::shared_ptr<const Region> SymmetricHeap::allocate_private(std::size_t bytes) {
-  return make(bytes, false);
+std::shared_ptr<const Region> SymmetricHeap::allocate_private(std::size_t bytes, Call::Kind call) {
+  return make({.count = bytes, .kind = call}, false);
 }
 
-std::shared_ptr<const Region> SymmetricHeap::make(std::size_t bytes, bool window) {
-  const Call call{.count = bytes, .kind = Call::Kind::allocate};
+std::shared_ptr<const Region> SymmetricHeap::make(const Call& call, bool window) {
   std::shared_ptr<backend::Memory> memory = window ? provider_->allocate_together(call) : nullptr;
   const Failure failure = attempt(member_.rank(), [&] {
-    if (!memory) memory = provider_->allocate(bytes);
+    if (!memory) memory = provider_->allocate(call.count);
   });
   return connect(call, memory, memory ? memory->bytes().data() : nullptr, failure, window);
 }
@@ -123,7 +122,7 @@ std::shared_ptr<const Region> SymmetricHeap::connect(const Call& call,
   region->local = data;
   Receipt receipt;
   receipt.failure = attempt(member_.rank(), [&] {
-    if (call.kind == Call::Kind::allocate) device_.clear_new(*memory, stream_);
+    if (call.kind != Call::Kind::rendezvous) device_.clear_new(*memory, stream_);
     for (std::size_t peer = 0; peer < offers.size(); ++peer) {
       region->homes.push_back(offers[peer].ticket.address + offers[peer].offset);
       if (member_.is_remote(static_cast<int>(peer))) {
@@ -160,15 +159,15 @@ std::shared_ptr<const Region> SymmetricHeap::publish(const Call& call, std::shar
   const auto first = std::ranges::find(hosts, host) - hosts.begin();
   std::size_t slot = 0;
   while (member_.rank() == first && slot < holders.size() && holders_of(holders[slot].load()) != 0) ++slot;
+  const bool claims = member_.rank() == first && slot < holders.size();
+  if (claims)
+    holders[slot].store(id << holder_bits | static_cast<std::uint64_t>(std::ranges::count(hosts, host)));
   const std::vector<std::size_t> slots = member_.gather(call, slot);
-  slot = slots[static_cast<std::size_t>(first)];
   if (std::ranges::count(slots, holders.size()) != 0) {
+    if (claims) holders[slot].store(0);
     throw OutOfMemory(fmt::format("a group can have {} windows of symmetric memory at once", holders.size()));
   }
-
-  if (member_.rank() == first)
-    holders[slot].store(id << holder_bits | static_cast<std::uint64_t>(std::ranges::count(hosts, host)));
-  member_.meet(call);
+  slot = slots[static_cast<std::size_t>(first)];
 
   const Region* const object = region.get();
   {

@@ -56,8 +56,8 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
   std::shared_ptr<const Region> allocate(std::size_t bytes);
   std::shared_ptr<const Region> rendezvous(void* data, std::size_t bytes);
   /// As `allocate`, for the library's own use: the region lasts as long as the reference, and `find` ignores
-  /// it.
-  std::shared_ptr<const Region> allocate_private(std::size_t bytes);
+  /// it. Errors and stuck jobs show it as a part of `call`.
+  std::shared_ptr<const Region> allocate_private(std::size_t bytes, Call::Kind call = Call::Kind::start);
 
   backend::Device& device() const { return device_; }
 
@@ -89,7 +89,7 @@ class SymmetricHeap : public std::enable_shared_from_this<SymmetricHeap> {
 
   std::shared_ptr<const Region> connect(const Call& call, const std::shared_ptr<backend::Memory>& memory,
                                         std::byte* data, const Failure& failure, bool window);
-  std::shared_ptr<const Region> make(std::size_t bytes, bool window);
+  std::shared_ptr<const Region> make(const Call& call, bool window);
   std::shared_ptr<const Region> publish(const Call& call, std::shared_ptr<const Region> region);
   void release(std::uint64_t id);
   void let_go(std::vector<Entry>& entries);

@@ -127,6 +127,17 @@ class Member {
     return all;
   }
 
+  /// Fails the group unless every rank has rank 0's value. `contrast(rank 0's, another rank, its own)` says
+  /// how two differ.
+  template <class T, class Contrast>
+  void expect_alike(const Call& call, const T& mine, const Contrast& contrast) {
+    const std::vector<T> all = gather(call, mine);
+    for (std::size_t rank = 1; rank < all.size(); ++rank) {
+      if (all[rank] != all[0])
+        fail_and_raise({Failure::Kind::mismatch, "ranks disagree: " + contrast(all[0], rank, all[rank])});
+    }
+  }
+
   /// Throws the failure of the lowest rank that has one, on every rank. The group stays usable.
   void agree(const Call& call, const Failure& mine);
 

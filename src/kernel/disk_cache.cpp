@@ -14,6 +14,7 @@
 #include <memory>
 #include <thread>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "kernel/format.hpp"
 
@@ -67,12 +68,10 @@ void mark_used(const Descriptor& file) {
 void write_entry(const std::string& path, std::string partial, std::string_view bytes) {
   const Descriptor file(::mkostemp(partial.data(), O_CLOEXEC));
   if (!file) throw_errno("cannot make a file");
-  for (ssize_t written = 0; !bytes.empty() && written >= 0;) {
-    written = ::write(file.get(), bytes.data(), bytes.size());
-    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  if (write_all(file, bytes)) {
+    mark_used(file);
+    if (::rename(partial.c_str(), path.c_str()) == 0) return;
   }
-  if (bytes.empty()) mark_used(file);
-  if (bytes.empty() && ::rename(partial.c_str(), path.c_str()) == 0) return;
   const int cause = errno;
   ::unlink(partial.c_str());
   errno = cause;

@@ -14,9 +14,6 @@ namespace {
 using plan::halo::Grid;
 using plan::halo::most_axes;
 
-/// Past so many, the one that has been unused for longest is forgotten.
-constexpr std::size_t most_schedules = 64;
-
 /// What all ranks must agree on.
 struct Terms {
   std::array<HaloAxis, most_axes> axes{};
@@ -40,13 +37,10 @@ Grid agree_on_grid(Engine& engine, std::span<const HaloAxis> axes, const HaloOpt
                }));
   Terms own{.count = axes.size(), .corners = options.corners};
   std::ranges::copy(axes, own.axes.begin());
-  const std::vector<Terms> all = member.gather(call, own);
-  for (std::size_t rank = 1; rank < all.size(); ++rank) {
-    if (all[rank] == all[0]) continue;
-    member.fail_and_raise({group::Failure::Kind::mismatch,
-                           fmt::format("ranks disagree: rank 0 makes a Halo of ({}), but rank {} one of ({})",
-                                       all[0].describe(), rank, all[rank].describe())});
-  }
+  member.expect_alike(call, own, [](const Terms& first, std::size_t rank, const Terms& other) {
+    return fmt::format("rank 0 makes a Halo of ({}), but rank {} one of ({})", first.describe(), rank,
+                       other.describe());
+  });
   return make();
 }
 
@@ -67,7 +61,7 @@ Halo::Known& Halo::schedule_for(Operation operation, std::span<const Tensor> ten
     known_.splice(known_.begin(), known_, found);
   } else {
     known_.push_front({plan::halo::make_schedule(grid_, operation, tensors), ++schedules_made_});
-    if (known_.size() > most_schedules) known_.pop_back();
+    if (known_.size() > execute::most_halo_schedules) known_.pop_back();
   }
   return known_.front();
 }

@@ -54,16 +54,14 @@ void expect_alike(group::Member& member, Call::Kind kind, const Key& key, std::s
   struct Claim {
     Key key;
     std::array<char, 200> text;
+
+    bool operator==(const Claim& other) const { return key == other.key; }
   };
   Claim mine{key, {}};
   text.copy(mine.text.data(), mine.text.size() - 1);
-  const std::vector<Claim> all = member.gather({.kind = kind}, mine);
-  for (std::size_t rank = 1; rank < all.size(); ++rank) {
-    if (all[rank].key == all[0].key) continue;
-    member.fail_and_raise(
-        {Failure::Kind::mismatch, fmt::format("ranks disagree: rank 0 called {}, but rank {} called {}",
-                                              all[0].text.data(), rank, all[rank].text.data())});
-  }
+  member.expect_alike({.kind = kind}, mine, [](const Claim& first, std::size_t rank, const Claim& other) {
+    return fmt::format("rank 0 called {}, but rank {} called {}", first.text.data(), rank, other.text.data());
+  });
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <system_error>
 #include <vector>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "plan/file/json.hpp"
 
@@ -40,15 +41,6 @@ class FileLock {
  private:
   const Descriptor& file_;
 };
-
-bool write_all(const Descriptor& file, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = ::write(file.get(), text.data(), text.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return true;
-}
 
 std::string cannot_write(const std::string& path) {
   return fmt::format("cannot write the trace {}: {}", quote(path), std::generic_category().message(errno));

@@ -7,6 +7,8 @@
 #include <deque>
 #include <numeric>
 
+#include "backend/cpu/free_memory.hpp"
+#include "base/text.hpp"
 #include "ops/gemm/multiplier.hpp"
 #include "ops/tuning/file.hpp"
 #include "plan/show/text.hpp"
@@ -51,6 +53,20 @@ class Contestant {
 };
 
 }  // namespace
+
+void check_products(std::string_view call, const GemmOptions& plan, std::span<const GemmShape> shapes) {
+  ops::gemm::check(plan, call);
+  // The host keeps a copy of each operand, to check the result by.
+  const std::size_t room = backend::cpu::free_memory();
+  const auto bytes = [&](std::int64_t rows, std::int64_t columns) {
+    return static_cast<double>(rows * columns) * static_cast<double>(size_of(plan.type));
+  };
+  for (const auto& [m, n, k, transposed] : shapes) {
+    if (bytes(m, k) + bytes(k, n) + bytes(m, n) > static_cast<double>(room))
+      throw InvalidArgument(fmt::format("{}: {}x{}x{} takes more than the {} that this host has free", call,
+                                        m, n, k, format_bytes(room)));
+  }
+}
 
 GemmOperands::GemmOperands(backend::Device& device, DataType type, const GemmShape& shape,
                            std::int64_t d_rows, std::uint64_t a_seed, std::uint64_t b_seed)

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "ops/tuning/tile.hpp"
@@ -21,6 +23,9 @@ struct GemmShape {
     return 2e-3 * static_cast<double>(m * n) * static_cast<double>(k) / time_us;
   }
 };
+
+/// Throws an `InvalidArgument` that names `call` if the plan is bad, or the host has no room for a shape.
+void check_products(std::string_view call, const GemmOptions& plan, std::span<const GemmShape> shapes);
 
 /// Random operands of one shape, whose products are about as large as `a`'s elements.
 struct GemmOperands {

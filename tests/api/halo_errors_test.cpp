@@ -175,7 +175,8 @@ TEST_P(HaloErrors, NameANeighbourThatNeverComes) {
   run(2, [](Group& group, Rank& rank) {
     Halo halo(group, {{0, 2}});
     if (group.rank() == 0) {
-      EXPECT_TRUE(throws<Timeout>([&] { exchange_zeros(group, halo); }, {"in a halo exchange for rank 1"}));
+      EXPECT_TRUE(throws<Timeout>([&] { exchange_zeros(group, halo); },
+                                  {"in a halo exchange for rank 1", "after Halo()"}));
     }
     rank.meet();
     EXPECT_FALSE(group.status().ok());

@@ -27,8 +27,13 @@ void* counted(std::size_t bytes, std::size_t alignment) {
 
 }  // namespace
 
-// The forms for arrays and without exceptions call these.
+// The forms for arrays call these.
 void* operator new(std::size_t bytes) { return counted(bytes, 1); }
+// A sanitizer's own would not, and its memory cannot be given to `free`.
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
 void* operator new(std::size_t bytes, std::align_val_t to) {
   return counted(bytes, static_cast<std::size_t>(to));
 }

@@ -32,13 +32,14 @@ std::size_t Arena::Size::bytes() const {
   return max_ranks * sizeof(Header) + flags * sizeof(Flag) + packets * sizeof(Packet) + scratch_bytes;
 }
 
-Arena::Arena(const group::Member& member, group::SymmetricHeap& heap, const Size& size)
+Arena::Arena(const group::Member& member, group::SymmetricHeap& heap, const Size& size,
+             group::Call::Kind call)
     : size_(size),
       transport_(heap.transport()),
       room_{.scratch_bytes = size.scratch_bytes,
             .packet_bytes = size.packets * usable_payload,
             .staged_piece = staged_piece(member)},
-      region_(heap.allocate_private(2 * size.bytes())) {
+      region_(heap.allocate_private(2 * size.bytes(), call)) {
   for (std::size_t rank = 0; rank < region_->peers.size(); ++rank) {
     for (std::size_t side = 0; side < 2; ++side) {
       Half& half = halves_.at(side).at(rank);

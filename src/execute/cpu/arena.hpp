@@ -80,7 +80,7 @@ class Arena {
   };
 
   /// Collective.
-  Arena(const group::Member& member, group::SymmetricHeap& heap, const Size& size);
+  Arena(const group::Member& member, group::SymmetricHeap& heap, const Size& size, group::Call::Kind call);
 
   const Size& size() const { return size_; }
   const Room& room() const { return room_; }

@@ -25,7 +25,8 @@ class CpuExecutor final : public Executor {
       : member_(member), heap_(heap), channels_(member, heap) {
     const std::size_t staging_bytes = member.settings().staging_bytes.value_or(0);
     arenas_.emplace_back(member, heap,
-                         Arena::Size{.scratch_bytes = round_down(staging_bytes / 2, piece_unit)});
+                         Arena::Size{.scratch_bytes = round_down(staging_bytes / 2, piece_unit)},
+                         group::Call::Kind::start);
   }
 
   std::unique_ptr<Routine> prepare(const plan::Plan& plan, const group::Call& call) override {
@@ -107,7 +108,8 @@ class CpuExecutor final : public Executor {
     };
     return arenas_.emplace_back(member_, heap_,
                                 Arena::Size{grown(&Arena::Size::flags), grown(&Arena::Size::packets),
-                                            grown(&Arena::Size::scratch_bytes)});
+                                            grown(&Arena::Size::scratch_bytes)},
+                                group::Call::Kind::meet);
   }
 
   group::Member& member_;

@@ -63,7 +63,7 @@ class CpuHalo final : public HaloRunner {
                      group::line_pair, member.spans_hosts() ? far_chunk : near_chunk);
       half_bytes_ += sizeof(Port) + depth * (sizeof(Slot) + lane.slot_bytes);
     }
-    if (half_bytes_ != 0) region_ = heap.allocate_private(2 * half_bytes_);
+    if (half_bytes_ != 0) region_ = heap.allocate_private(2 * half_bytes_, group::Call::Kind::make_halo);
     if (member.spans_hosts()) outbox_.resize(far_chunk);
   }
 

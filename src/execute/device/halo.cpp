@@ -32,7 +32,7 @@ static_assert(2 * plan::halo::most_links * max_halo_tensors * (sizeof(Step) + si
 
 /// With a task for each block, in as many tables as a `Halo` keeps shapes.
 std::size_t table_room_for(const Station& station) {
-  return step_room + round_up(64 * station.blocks * sizeof(Task), 256);
+  return step_room + round_up(most_halo_schedules * station.blocks * sizeof(Task), 256);
 }
 
 constexpr group::Call making{.kind = group::Call::Kind::make_halo};
@@ -52,9 +52,10 @@ class DeviceHalo final : public HaloRunner {
         short_exchange_(station.load(short_halo_source, halo_kernel_name, making)),
         exchange_(station.load(halo_source, halo_kernel_name, making)),
         adjoint_(station.load(halo_adjoint_source, halo_kernel_name, making)),
-        region_(
-            heap.allocate_private(tables_at_ + table_room_ +
-                                  (station.member.spans_hosts() ? station.blocks * room_.longest_slot : 0))) {
+        region_(heap.allocate_private(
+            tables_at_ + table_room_ +
+                (station.member.spans_hosts() ? station.blocks * room_.longest_slot : 0),
+            making.kind)) {
     station.member.agree(making, group::attempt(station.member.rank(), [&] {
                            pinned_ = station.accelerator.host_memory(table_room_);
                          }));
