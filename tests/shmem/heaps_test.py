@@ -20,6 +20,7 @@ BACKEND = "cpu" if ON_CPU else "cuda"
 # What the heap has no part in, or PEs cannot do: to die, to fork, or to be threads.
 LEFT_OUT = [
     "*Killed*",
+    "Shrink*Death*",
     "Fork.*",
     "Containment.*",
     "AnotherUser.*",
