@@ -165,9 +165,13 @@ class Supervisor {
       if (info.si_pid == 0) continue;
       std::erase(running_, rank);
       if (info.si_code == CLD_EXITED && info.si_status == 0) continue;
-      if (failures_.empty() && interrupt_ == 0) report_at_ = Clock::now() + same_moment;
       failures_.push_back({rank, pid_of(rank), info.si_code != CLD_EXITED, info.si_status});
-      if (!keep_going_) plan_ending();
+      if (keep_going_) {
+        if (interrupt_ == 0) say(failures_.back().describe());
+        continue;
+      }
+      if (failures_.size() == 1 && interrupt_ == 0) report_at_ = Clock::now() + same_moment;
+      plan_ending();
     }
   }
 

@@ -116,6 +116,7 @@ void Communicator::leave(bool abort) {
 
   std::optional<Group> closing = std::exchange(group_, std::nullopt);
   const std::list<Registration> registered = std::exchange(windows, {});
+  const bool reports = !std::exchange(shrunk, false) && !abort;
   scaled_sums.clear();
   pending_ = {};
   failure_ = nullptr;
@@ -125,7 +126,7 @@ void Communicator::leave(bool abort) {
     closing->synchronize();
   } catch (const GroupFailure&) {
     if (!closing->idle()) synchronize(device());
-    if (!abort) throw;
+    if (reports) throw;
   }
   // Replays of graphs may still be running.
   if (!closing->idle()) synchronize(device());

@@ -62,6 +62,8 @@ class Communicator {
 
   std::vector<std::optional<ScaledSum>> scaled_sums;
   std::list<Registration> windows;
+  /// Survivors have gone on without it, so its failure is no news.
+  bool shrunk = false;
 
  private:
   static Comm make(int rank, int size, const Device& device);

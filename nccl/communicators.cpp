@@ -151,7 +151,7 @@ Result ncclCommSplit(Comm comm, int color, int key, Comm* part, const Config* co
 Result ncclCommShrink(Comm comm, const int* excluded, int count, Comm* survivors, const Config* config,
                       int flags) {
   return batchable(__func__, [&](Batch* batch) {
-    std::ignore = Communicator::Use(comm);
+    const Communicator::Use use(comm);
     given(survivors, "the place for the communicator") = nullptr;
     wishes_of(config);
     if (count < 0) throw InvalidArgument(fmt::format("it cannot exclude {} ranks", count));
@@ -159,10 +159,18 @@ Result ncclCommShrink(Comm comm, const int* excluded, int count, Comm* survivors
     if (flags != 0 && flags != shrink_abort)
       throw InvalidArgument(
           fmt::format("the flags are NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT, not {}", flags));
-    const auto shrink = [=, ranks = std::vector(excluded, excluded + count)] {
+    const std::vector<int> ranks(excluded, excluded + count);
+    // Before the parent is aborted, so that a refused call does nothing.
+    for (const int rank : ranks) {
+      if (rank < 0 || rank >= use->size() || rank == use->rank())
+        throw InvalidArgument(
+            fmt::format("rank {} of {} cannot exclude rank {}", use->rank(), use->size(), rank));
+    }
+    const auto shrink = [=] {
       const Communicator::Use parent(comm);
       if (flags == shrink_abort) parent->group().abort("it called ncclCommShrink with NCCL_SHRINK_ABORT");
       *survivors = Communicator::adopt(parent->group().shrink(ranks));
+      parent->shrunk = true;
     };
     batch != nullptr ? batch->add_meeting(comm, shrink) : shrink();
   });

@@ -57,7 +57,11 @@ endforeach()
 set_property(TEST address.algorithms APPEND PROPERTY ENVIRONMENT GTEST_TOTAL_SHARDS=5 GTEST_SHARD_INDEX=0)
 peerloom_add_sanitized(address soak 10000 5 3)
 
-string(JOIN : left_out ${long} ${mismatches})
+# ThreadSanitizer takes a hundred times as long over each byte, so it is spared the sweeps of long messages as well.
+set(sweeps Collectives.AnyRank* Collectives.RanksMay* Collectives.AreExactOnBoth* FusedCalls.AllGatherMatmulM*
+           FusedCalls.Reducing* *Halos.Longer* AcrossHosts.Every* CpuHosts.RunEvery* ReturnAfterACall.* Gemms.*
+           Uneven.Blocks* Hosts/Uneven*)
+string(JOIN : left_out ${long} ${mismatches} ${sweeps})
 peerloom_add_sanitized(thread api_tests --gtest_brief=1 --gtest_filter=*cpu_threads*-${left_out})
 # UCX's hook on madvise would call into ThreadSanitizer from a thread that it has already let go.
 set_property(TEST thread.api APPEND PROPERTY ENVIRONMENT UCX_MEM_EVENTS=no)

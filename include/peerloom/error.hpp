@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
+#include <vector>
 
 #include "peerloom/export.hpp"
 
@@ -39,7 +42,14 @@ class PEERLOOM_API CompileError : public Error {
 /// The group has failed for good: every later call on it throws the same error, on every rank.
 class PEERLOOM_API GroupFailure : public Error {
  public:
-  using Error::Error;
+  explicit GroupFailure(const std::string& message, const std::vector<int>& ranks = {});
+
+  /// Those of the failed group that died, left, aborted it or kept it waiting. Empty for a `Mismatch`, and
+  /// where it is not known.
+  std::vector<int> ranks() const;
+
+ private:
+  std::uint64_t ranks_ = 0;
 };
 
 /// A peer did not arrive in time.

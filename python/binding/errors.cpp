@@ -39,7 +39,13 @@ void refuse(std::string_view call, std::string_view reason) {
 nb::object exception_for(const Error& error) {
   // A message may quote a file's bytes, or be cut short within a character.
   const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
-  return nb::module_::import_("peerloom._errors").attr(class_of(error))(message);
+  nb::object exception = nb::module_::import_("peerloom._errors").attr(class_of(error))(message);
+  if (const auto* failure = dynamic_cast<const GroupFailure*>(&error)) {
+    nb::list ranks;
+    for (const int rank : failure->ranks()) ranks.append(rank);
+    exception.attr("ranks") = nb::tuple(ranks);
+  }
+  return exception;
 }
 
 void bind_errors() { nb::register_exception_translator(translate); }

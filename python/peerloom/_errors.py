@@ -24,6 +24,9 @@ class CompileError(Error):
 class GroupFailure(Error):
     """The group has failed for good: every later call on it raises the same error, on every rank."""
 
+    ranks: tuple[int, ...] = ()
+    """Those of the group that died, left, aborted it or kept it waiting, as far as that is known."""
+
 
 class Timeout(GroupFailure):
     """A peer did not arrive in time."""

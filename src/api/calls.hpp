@@ -10,7 +10,7 @@ inline ops::Engine& engine_of(const Group& group) { return Internals::engine(gro
 /// Makes a call. If the group has failed, the rank's kernels end before that is thrown: unwinding frees
 /// buffers, and freeing does not wait for the kernels that use them. A trace gives it the caller's name.
 template <class Call>
-auto make(ops::Engine& engine, const Call& call, const char* function = __builtin_FUNCTION()) {
+auto make(ops::Engine& engine, const Call& call, std::string_view function = __builtin_FUNCTION()) {
   const ops::Trace::Span span(engine.trace(), function);
   try {
     return call(engine);
@@ -21,7 +21,7 @@ auto make(ops::Engine& engine, const Call& call, const char* function = __builti
 }
 
 template <class Call>
-auto make(const Group& group, const Call& call, const char* function = __builtin_FUNCTION()) {
+auto make(const Group& group, const Call& call, std::string_view function = __builtin_FUNCTION()) {
   return make(engine_of(group), call, function);
 }
 

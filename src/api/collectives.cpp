@@ -88,7 +88,7 @@ void Group::scatter(ConstView input, View output, int root, const CallOptions& o
 void Group::run(const CollectiveCall& call) {
   const ops::Request request = request_of(call);
   make(
-      *this, [&](ops::Engine& engine) { engine.run(request); }, name_of(call.collective).data());
+      *this, [&](ops::Engine& engine) { engine.run(request); }, name_of(call.collective));
 }
 
 void Group::prepare(const CollectiveCall& call) {

@@ -162,7 +162,8 @@ Status Group::status() const {
 void Group::abort(std::string_view reason) {
   group::Member& member = engine_of(*this).member();
   if (member.forked()) member.check();
-  member.fail({group::Failure::Kind::aborted, fmt::format("rank {} aborted the group: {}", rank(), reason)});
+  member.fail({group::Failure::Kind::aborted, fmt::format("rank {} aborted the group: {}", rank(), reason),
+               group::set_of(rank())});
 }
 
 }  // namespace peerloom

@@ -7,6 +7,7 @@
 
 #include <climits>
 #include <ctime>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -20,8 +21,8 @@ std::size_t board_bytes(int ranks) {
 }
 
 /// Ranks that are threads share one mapping, since a race detector knows a word by its address.
-template <class Map>
-std::shared_ptr<backend::Memory> mapping_of(const Descriptor& file, const Map& map) {
+std::shared_ptr<backend::Memory> mapping_of(const Descriptor& file,
+                                            const std::function<std::shared_ptr<backend::Memory>()>& map) {
   // Never destroyed, since a thread may yet be joining a group when the process exits.
   static auto& mutex = *new std::mutex;
   static auto& known = *new std::map<ino_t, std::weak_ptr<backend::Memory>>;

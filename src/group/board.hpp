@@ -110,6 +110,8 @@ struct Seat {
   std::atomic<std::uint32_t> rounds;
   StallNote host_stall;
   StallNote device_stall;
+  /// In another group: see `Kin`.
+  StallNote other_stall;
 
   alignas(line_pair) std::atomic<std::uint32_t> sleepers;
   Bell bell;

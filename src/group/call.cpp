@@ -84,6 +84,7 @@ std::string describe(const Call& call) {
     case Call::Kind::matmul:
     case Call::Kind::rms_norm: return describe_fused(call);
     case Call::Kind::signal: return "a wait for a signal";
+    case Call::Kind::shrink: return "shrink()";
     case Call::Kind::halo: return "a halo exchange";
     case Call::Kind::send: return fmt::format("send(count {}, {}, to rank {})", call.count, type, call.root);
     case Call::Kind::receive:

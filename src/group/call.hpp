@@ -41,8 +41,9 @@ struct Call {
     send,
     receive,
     halo,
-    /// Only in a `Stall`.
+    /// These are only in a `Stall`.
     signal,
+    shrink,
   };
   using Words = std::array<std::uint64_t, 2>;
 

@@ -95,14 +95,16 @@ Failure diagnose_load(const Member& member, bool overdue) {
   return {Kind::timeout,
           fmt::format("{}; it has a kernel to load for this first call of its kind, which it can do only "
                       "once its device has finished all calls of all groups",
-                      failure.text.data())};
+                      failure.text.data()),
+          failure.culprits};
 }
 
 Failure diagnose_arrival(const Member& member, bool overdue) {
   const Member* parent = member.parent();
   if (parent != nullptr && parent->board().failed()) {
     const Failure& failure = parent->board().failure();
-    return {failure.kind, fmt::format("in the group that was being split, {}", failure.text.data())};
+    return {failure.kind, fmt::format("in the group that was being split, {}", failure.text.data()),
+            failure.culprits};
   }
   std::vector<int> absent;
   for (int peer = 0; peer < member.size(); ++peer) {
@@ -154,12 +156,14 @@ Failure timed_out(const Member& member, std::string_view where, std::span<const 
   }
   return {Kind::timeout,
           fmt::format("timed out: rank {} waited {:g} s in {} for {} (PEERLOOM_TIMEOUT sets the limit)",
-                      member.rank(), timeout_seconds(member), where, whom)};
+                      member.rank(), timeout_seconds(member), where, whom),
+          absent.empty() ? set_of(peer) : set_of(absent)};
 }
 
 Failure left_early(const Member& member, std::string_view where, int peer) {
   return {Kind::peer_lost,
-          fmt::format("rank {} closed the group, but rank {} needs it for {}", peer, member.rank(), where)};
+          fmt::format("rank {} closed the group, but rank {} needs it for {}", peer, member.rank(), where),
+          set_of(peer)};
 }
 
 Failure counts_disagree(const Call& call, BlockEnd sender, BlockEnd receiver) {
@@ -177,7 +181,8 @@ Failure message_timed_out(const Member& member, const Call& message) {
                   "call was {} (PEERLOOM_TIMEOUT sets the limit{})",
                   member.rank(), timeout_seconds(member), describe(message), message.root,
                   sends ? "receive" : "send", latest_call(member, message.root),
-                  sends ? ", and two ranks that both send first need send_receive" : "")};
+                  sends ? ", and two ranks that both send first need send_receive" : ""),
+      set_of(message.root)};
 }
 
 Failure messages_disagree(const Member& member, const Call& receive, Call sent) {
@@ -198,7 +203,8 @@ Failure signal_timed_out(const Member& member, const Awaited& signal) {
 Failure signal_abandoned(const Member& member, const Awaited& signal) {
   return {Kind::peer_lost,
           fmt::format("{} closed the group, so nobody is left to end wait_signal({}) on rank {}",
-                      format_ranks(ranks_that_left(member)), condition_of(signal), member.rank())};
+                      format_ranks(ranks_that_left(member)), condition_of(signal), member.rank()),
+          set_of(ranks_that_left(member))};
 }
 
 }  // namespace peerloom::group

@@ -246,4 +246,13 @@ Launch read_launch() {
   return alone;
 }
 
+std::optional<int> launched_rank() {
+  try {
+    const Launch launch = read_launch();
+    return launch.launcher.empty() ? std::nullopt : std::optional(launch.rank);
+  } catch (const InvalidArgument&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace peerloom::group

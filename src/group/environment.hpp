@@ -30,4 +30,7 @@ struct Launch {
 /// missing or wrong.
 Launch read_launch();
 
+/// Nothing if no launcher has started this process, or its variables are wrong.
+std::optional<int> launched_rank();
+
 }  // namespace peerloom::group

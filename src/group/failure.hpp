@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "group/rank_set.hpp"
+
 namespace peerloom::group {
 
 /// An error in a form that can be put in shared memory or sent to another process.
@@ -22,12 +24,14 @@ struct Failure {
     aborted,
   };
 
+  /// The set that `GroupFailure::ranks` gives.
+  std::uint64_t culprits = 0;
   Kind kind = Kind::none;
   std::array<char, 895> text{};
 
   Failure() = default;
   /// A long message is cut.
-  Failure(Kind failure_kind, std::string_view message);
+  Failure(Kind failure_kind, std::string_view message, std::uint64_t set = 0);
 
   /// The exception being handled, as the doing of `rank`.
   static Failure caught(int rank);

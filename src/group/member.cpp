@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
+#include "group/environment.hpp"
 #include "group/hosts/links.hpp"
 #include "group/hosts/pose.hpp"
 #include "group/hosts/start.hpp"
@@ -29,8 +31,10 @@ Member::Member(const Id& id, const Position& position, const Settings& settings)
 } catch (const std::exception& error) {
   // Peers that never saw this rank arrive can learn why only through the group that they came from.
   if (position.parent != nullptr) {
-    position.parent->fail({Failure::Kind::peer_lost, fmt::format("rank {} could not join its subgroup: {}",
-                                                                 position.parent->rank(), error.what())});
+    position.parent->fail(
+        {Failure::Kind::peer_lost,
+         fmt::format("rank {} could not join its subgroup: {}", position.parent->rank(), error.what()),
+         set_of(position.parent->rank())});
   }
 }
 
@@ -43,6 +47,8 @@ Member::Member(const Pose& pose, const Settings& settings)
       board_(hub_->open_board()),
       seat_(&board_.seat(position_.rank)) {
   seat_->process = process_token();
+  for (std::size_t peer = 0; peer < hosts_.size(); ++peer)
+    in_job_.at(peer) = position_.in_job.empty() ? static_cast<int>(peer) : position_.in_job[peer];
   watch_ = std::make_unique<Watch>(*this);
   try {
     join();
@@ -97,6 +103,14 @@ Member::~Member() { leave(); }
 void Member::leave() {
   watch_.reset();
   if (links_) links_->leave();
+}
+
+void Member::find_ranks_in_job() {
+  const std::vector<int> launched = gather({.kind = Call::Kind::start}, launched_rank().value_or(-1));
+  // Threads of one process have one number between them.
+  const std::set<int> distinct(launched.begin(), launched.end());
+  if (distinct.size() == launched.size() && !distinct.contains(-1))
+    std::ranges::copy(launched, in_job_.begin());
 }
 
 bool Member::one_process() const {
@@ -170,21 +184,27 @@ void Member::agree(const Call& call, const Failure& mine) {
 
 std::vector<Descriptor> Member::swap_descriptors(const Descriptor& mine) { return hub_->swap(*this, mine); }
 
-std::string Member::survey_ranks(std::size_t room) const {
+Failure Member::with_details(const Failure& failure) const {
+  std::string text = failure.text.data();
+  const std::vector<int> in_job(in_job_.begin(), in_job_.begin() + size());
+  if (!position_.in_job.empty() || !std::ranges::is_sorted(in_job) || in_job.back() != size() - 1)
+    text += fmt::format(" (this subgroup's ranks, from 0, are the job's {})", format_ranks(in_job));
+  if (failure.kind != Failure::Kind::timeout || !joined_.load() || board_.failed() || forked())
+    return {failure.kind, text, failure.culprits};
+
   const auto deadline = [] { return std::chrono::steady_clock::now() + std::chrono::milliseconds(250); };
-  const std::uint64_t silent = rouse_watches(*this, deadline());
-  return survey(*this, links_ ? silent | links_->refresh(deadline()) : silent, room);
+  std::uint64_t silent = rouse_watches(*this, deadline());
+  if (links_) silent |= links_->refresh(deadline());
+  const Survey found = survey(*this, failure.culprits, silent,
+                              failure.text.size() - std::min(text.size(), failure.text.size()));
+  return {failure.kind, text + found.text, found.culprits};
 }
 
 void Member::fail(const Failure& failure) {
   if (failure.kind == Failure::Kind::aborted) aborts_.fetch_add(1, std::memory_order_relaxed);
-  std::string text = failure.text.data();
-  if (!position_.in_job.empty())
-    text += fmt::format(" (this subgroup's ranks, from 0, are the job's {})", format_ranks(position_.in_job));
-  if (failure.kind == Failure::Kind::timeout && joined_.load() && !board_.failed() && !forked())
-    text += survey_ranks(failure.text.size() - std::min(text.size(), failure.text.size()));
+  const Failure detailed = with_details(failure);
   std::unique_lock lock(fail_mutex_);
-  board_.post_failure(rank(), {failure.kind, text});
+  board_.post_failure(rank(), detailed);
   Links* const links = links_.get();
   lock.unlock();  // The links call `adopt` under a mutex of their own.
   if (links != nullptr && !forked()) links->report(board_.failure());

@@ -63,8 +63,10 @@ class Member {
   void set_timeout(std::chrono::nanoseconds timeout) { timeout_.store(timeout, std::memory_order_relaxed); }
   const Board& board() const { return board_; }
   int rank_in_job(int peer) const {
-    return position_.in_job.empty() ? peer : position_.in_job[static_cast<std::size_t>(peer)];
+    return in_job_.at(static_cast<std::size_t>(peer)).load(std::memory_order_relaxed);
   }
+  /// Collective, for a group that has no parent. It may yet be a part of a launcher's job, as PyTorch's are.
+  void find_ranks_in_job();
   const Member* parent() const { return position_.parent; }
   bool forked() const { return birthplace_.forked(); }
   bool shares_process(int peer) const { return board_.seat(peer).process == seat_->process; }
@@ -146,7 +148,7 @@ class Member {
 
   /// What `Reunion` needs of a group that may have failed. `number` tells its steps and attempts apart.
   void contribute_to_reunion(std::uint64_t number, const void* payload, std::size_t bytes);
-  /// How many attempts there have been, and the set of ranks that they have left out.
+  /// How many attempts there have been, and the set of ranks that they have excluded.
   struct Reunions {
     std::uint64_t attempts = 0;
     std::uint64_t left_out = 0;
@@ -183,7 +185,7 @@ class Member {
   void join_hosts(Exchange& exchange);
   void leave();
   void exchange(const Call& call, const void* mine, std::size_t bytes, void* all);
-  std::string survey_ranks(std::size_t room) const;
+  Failure with_details(const Failure& failure) const;
   [[noreturn]] void raise();
 
   Id id_;
@@ -197,6 +199,7 @@ class Member {
   std::uint64_t remote_ = 0;
   std::uint64_t cookie_ = 0;
   std::vector<int> hosts_;
+  std::array<std::atomic<int>, max_ranks> in_job_{};
   std::function<bool()> poller_;
   bool crowded_ = true;
   std::atomic<bool> noticed_ = false;

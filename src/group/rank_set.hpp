@@ -4,11 +4,19 @@
 
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace peerloom::group {
 
-constexpr std::uint64_t set_of(int rank) { return std::uint64_t{1} << rank; }
+/// -1 is no rank.
+constexpr std::uint64_t set_of(int rank) { return rank < 0 ? 0 : std::uint64_t{1} << rank; }
+
+inline std::uint64_t set_of(std::span<const int> ranks) {
+  std::uint64_t set = 0;
+  for (const int rank : ranks) set |= set_of(rank);
+  return set;
+}
 
 inline std::vector<int> ranks_in(std::uint64_t set) {
   std::vector<int> ranks;

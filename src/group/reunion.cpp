@@ -33,6 +33,10 @@ class Reunion final : public Exchange {
     for (int peer = 0; peer < parent.size(); ++peer) members_ |= set_of(peer) & ~excluded;
   }
 
+  Reunion(const Reunion&) = delete;
+  Reunion& operator=(const Reunion&) = delete;
+  ~Reunion() override { stall().set({}); }
+
   std::uint64_t members() const { return members_; }
 
   Invitation call_the_roll() {
@@ -94,6 +98,7 @@ class Reunion final : public Exchange {
   }
 
  private:
+  StallNote& stall() const { return parent_.board().seat(parent_.rank()).host_stall; }
   const Contribution& place(int peer, std::uint64_t step) const {
     return parent_.board().seat(peer).reunion[step];
   }
@@ -134,17 +139,19 @@ class Reunion final : public Exchange {
         }
       }
       if (missing == 0) return gone;
+      stall().set({{.kind = Call::Kind::shrink}, missing});
       if (step != roll_call && step != verdict) check();
       if (tend) tend();
       if (parent_.aborts() != aborts_)
-        throw Aborted(fmt::format("rank {} aborted its shrink", parent_.rank()));
+        throw Aborted(fmt::format("rank {} aborted its shrink", parent_.rank()), {parent_.rank()});
       const Clock::duration waited = Clock::now() - start;
       if (waited >= parent_.timeout()) {
         throw Timeout(
             fmt::format("timed out: rank {} waited {:g} s in shrink for {}; to go on without a rank that "
                         "lives, exclude it",
                         parent_.rank(), std::chrono::duration<double>(parent_.timeout()).count(),
-                        format_ranks(ranks_in(missing))));
+                        format_ranks(ranks_in(missing))),
+            ranks_in(missing));
       }
       using namespace std::chrono_literals;
       std::this_thread::sleep_for(std::clamp<Clock::duration>(waited / 8, 100us, 20ms));
@@ -172,7 +179,9 @@ std::uint64_t checked_set(Member& parent, std::span<const int> excluded) {
   }
   // They have not counted the attempts that they missed.
   for (const int rank : ranks_in(parent.reunions().left_out & ~set)) {
-    if (parent.board().seat(rank).presence.load() == Presence::present)
+    const Seat& seat = parent.board().seat(rank);
+    if (seat.presence.load() == Presence::present &&
+        seat.reunion[roll_call].number.load() < parent.reunions().attempts * steps)
       throw InvalidArgument(
           fmt::format("shrink: an earlier one of this group excluded rank {}, so this must", rank));
   }
@@ -186,7 +195,6 @@ void reunite(Member& parent, std::span<const int> excluded,
              const std::function<void(const Invitation&)>& join) {
   if (parent.forked()) parent.check();
   const std::uint64_t set = checked_set(parent, excluded);
-  if (parent.board().failed()) parent.mark_noticed();
   for (std::uint64_t before = 0;;) {
     Reunion reunion(parent, set);
     Failure mine;
@@ -195,18 +203,21 @@ void reunite(Member& parent, std::span<const int> excluded,
       invitation.position.exchange = &reunion;
       join(invitation);
     } catch (const Aborted& error) {
-      mine = {Failure::Kind::aborted, error.what()};
+      mine = {Failure::Kind::aborted, error.what(), set_of(error.ranks())};
     } catch (const GroupFailure&) {
       mine = Failure::in_start_up(parent.rank());
     } catch (...) {
       mine = Failure::caught(parent.rank());
     }
     const Failure failure = reunion.conclude(mine);
-    if (!failure) return;
+    if (!failure) break;
     if (failure.kind != Failure::Kind::peer_lost ||
         std::exchange(before, reunion.members()) == reunion.members())
       failure.raise();
   }
+  // A loss or a timeout has now been dealt with. Results that a mismatch has spoilt have not.
+  if (parent.board().failed() && parent.board().failure().kind != Failure::Kind::mismatch)
+    parent.mark_noticed();
 }
 
 }  // namespace peerloom::group

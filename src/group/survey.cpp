@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "base/text.hpp"
@@ -24,20 +25,59 @@ std::uint64_t behind(const Member& member, int rank) {
   return set;
 }
 
-std::string state_of(const Member& member, int rank, bool silent) {
+struct State {
+  std::string text;
+  /// Whether the rank waits in a call of this group, and the set that it waits for.
+  bool waits = false;
+  std::uint64_t awaited = 0;
+};
+
+State state_of(const Member& member, int rank, bool silent) {
   const Seat& seat = member.board().seat(rank);
   const std::string latest = describe(latest_call(seat));
-  if (seat.presence.load() == Presence::left) return "closed the group after " + latest;
-  if (seat.presence.load() == Presence::dead) return "dead";
-  if (silent) return "not answering, so stopped or cut off; last seen at " + latest;
+  if (seat.presence.load() == Presence::left) return {"closed the group after " + latest};
+  if (seat.presence.load() == Presence::dead) return {"dead"};
+  if (silent) return {"not answering, so stopped or cut off; last seen at " + latest};
   const Stall on_device = seat.device_stall.get();
   const Stall stall = on_device ? on_device : seat.host_stall.get();
-  if (!stall) return "waiting for nobody in this group, after " + latest;
+  if (const Stall other = seat.other_stall.get(); !stall && other) {
+    return {fmt::format("in {} of another group{}", describe(other.call),
+                        other.ranks != 0 ? ", waiting for " + format_ranks(ranks_in(other.ranks)) : "")};
+  }
+  if (!stall) return {"waiting for nobody in this group, after " + latest};
   const bool in_latest = !on_device && stall.call == latest_call(seat);
   const std::uint64_t late = in_latest ? behind(member, rank) : 0;
   const std::uint64_t awaited = late != 0 ? late : stall.ranks;
-  return fmt::format("in {}{}, waiting for {}", describe(stall.call), on_device ? " on the device" : "",
-                     awaited != 0 ? format_ranks(ranks_in(awaited)) : "any rank");
+  return {fmt::format("in {}{}, waiting for {}", describe(stall.call), on_device ? " on the device" : "",
+                      awaited != 0 ? format_ranks(ranks_in(awaited)) : "any rank"),
+          true, awaited};
+}
+
+std::string list(const std::vector<State>& states, std::uint64_t not_waiting, std::size_t room) {
+  struct Line {
+    State state;
+    std::vector<int> ranks;
+  };
+  std::vector<Line> lines;
+  for (int rank = 0; const State& state : states) {
+    const auto same = std::ranges::find(lines, state.text, [](const Line& line) { return line.state.text; });
+    (same != lines.end() ? *same : lines.emplace_back(Line{state, {}})).ranks.push_back(rank++);
+  }
+  std::ranges::stable_sort(lines, {}, [&](const Line& line) {
+    return std::tuple(line.state.waits, (line.state.awaited & not_waiting) == 0, line.ranks.size());
+  });
+  std::string text;
+  std::size_t left_out = 0;
+  for (const auto& [state, ranks] : lines) {
+    constexpr std::size_t last_line = 24;
+    const std::string line = fmt::format("\n  {}: {}", format_ranks(ranks), state.text);
+    if (text.size() + line.size() + last_line <= room) {
+      text += line;
+    } else {
+      left_out += ranks.size();
+    }
+  }
+  return left_out == 0 ? text : fmt::format("{}\n  and {} more", text, left_out);
 }
 
 }  // namespace
@@ -50,7 +90,7 @@ Stall stall_of(const Member& member, const Awaited& awaited) {
     case Awaited::Kind::call:
     case Awaited::Kind::quiet_device: break;
   }
-  return {latest_call(member.board().seat(member.rank())), awaited.peer < 0 ? 0 : set_of(awaited.peer)};
+  return {latest_call(member.board().seat(member.rank())), set_of(awaited.peer)};
 }
 
 std::uint64_t rouse_watches(const Member& member, std::chrono::steady_clock::time_point deadline) {
@@ -77,29 +117,20 @@ std::uint64_t rouse_watches(const Member& member, std::chrono::steady_clock::tim
   return silent;
 }
 
-std::string survey(const Member& member, std::uint64_t silent, std::size_t room) {
-  using Line = std::pair<std::string, std::vector<int>>;
-  std::vector<Line> lines;
+Survey survey(const Member& member, std::uint64_t awaited, std::uint64_t silent, std::size_t room) {
+  std::vector<State> states;
+  std::uint64_t not_waiting = 0;
   for (int rank = 0; rank < member.size(); ++rank) {
-    const std::string state = state_of(member, rank, (silent & set_of(rank)) != 0);
-    const auto same = std::ranges::find(lines, state, &Line::first);
-    (same != lines.end() ? *same : lines.emplace_back(state, std::vector<int>())).second.push_back(rank);
+    states.push_back(state_of(member, rank, (silent & set_of(rank)) != 0));
+    if (!states.back().waits) not_waiting |= set_of(rank);
   }
-  std::ranges::stable_sort(lines, {}, [](const Line& line) {
-    return std::pair(line.first.starts_with("in "), line.second.size());
-  });
-  std::string text;
-  std::size_t left_out = 0;
-  for (const auto& [state, ranks] : lines) {
-    constexpr std::size_t last_line = 24;
-    const std::string line = fmt::format("\n  {}: {}", format_ranks(ranks), state);
-    if (text.size() + line.size() + last_line <= room) {
-      text += line;
-    } else {
-      left_out += ranks.size();
-    }
+  std::uint64_t reached = awaited;
+  for (std::uint64_t before = 0; std::exchange(before, reached) != reached;) {
+    for (int rank = 0; const State& state : states)
+      reached |= (reached & set_of(rank++)) != 0 ? state.awaited : 0;
   }
-  return left_out == 0 ? text : fmt::format("{}\n  and {} more", text, left_out);
+  const std::uint64_t ends = reached & not_waiting & ~set_of(member.rank());
+  return {list(states, not_waiting, room), ends != 0 ? ends : awaited};
 }
 
 }  // namespace peerloom::group

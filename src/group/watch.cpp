@@ -66,6 +66,7 @@ void Watch::run() {
   for (std::uint32_t rings = seat.watch_bell.rings(); !stopping_.load(); rings = seat.watch_bell.rings()) {
     look_for_deaths();
     do_chore();
+    seat.other_stall.set(kin_.stall_elsewhere());
     seat.rounds.fetch_add(1, std::memory_order_release);  // Publishes the stalls to `survey`.
     report();
     seat.watch_bell.sleep(rings, period);

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <thread>
 
+#include "group/kin.hpp"
+
 namespace peerloom::group {
 
 class Member;
@@ -32,6 +34,7 @@ class Watch {
   void report();
 
   Member& member_;
+  Kin kin_{member_};
   std::atomic<bool> stopping_ = false;
   bool reported_ = false;
   std::mutex chore_mutex_;

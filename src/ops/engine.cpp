@@ -64,6 +64,8 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
       member_(id, position, settings_),
       device_(open_device(member_)),
       queue_(device_.create_queue()) {
+  const bool subgroup = !position.in_job.empty();
+  if (!subgroup) member_.find_ranks_in_job();
   const Limits limits =
       agree_on_limits(member_, device_, position.parent != nullptr && position.parent->crowded());
   // Subgroups inherit these, so that several at work together take no more of a device than their parent.
@@ -87,7 +89,7 @@ Engine::Engine(const Id& id, const group::Position& position, Settings settings,
   two_sided_ = std::make_unique<TwoSided>(member_, *heap_, *executor_);
   fused_ = std::make_unique<Fused>(*this);
   tuning_ = std::move(tuning);
-  start_tuning(!position.in_job.empty());
+  start_tuning(subgroup);
   member_.agree({.kind = Call::Kind::start}, group::attempt(rank(), [&] {
                   if (!settings_.trace.empty()) trace_ = std::make_unique<Trace>(member_, settings_.trace);
                 }));

@@ -22,6 +22,7 @@ using group::Call;
 constexpr std::string_view first_line =
     "[{\"ph\":\"M\",\"name\":\"peerloom_trace\",\"pid\":0,\"args\":{\"version\":1}},\n";
 constexpr std::size_t most_pending_bytes = 1 << 20;
+constexpr std::int64_t long_call_ns = 250'000'000;
 
 /// On the clock that hosts have in common, as far as they have one.
 std::int64_t now_ns() {
@@ -47,7 +48,7 @@ std::string cannot_write(const std::string& path) {
 }
 
 /// Other calls log only the meetings that they are made of.
-bool moves_data(const Call& call) {
+bool is_logged_whole(const Call& call) {
   using enum Call::Kind;
   return std::ranges::count(std::array{collective, scaled, uneven, custom, matmul, rms_norm}, call.kind) != 0;
 }
@@ -77,12 +78,6 @@ Trace::Trace(const group::Member& member, std::string path)
                          job_rank_ + 1, job_rank_);
 }
 
-void Trace::add(const std::string& event) {
-  const std::scoped_lock lock(mutex_);
-  pending_ += event;
-  if (pending_.size() > most_pending_bytes) write();
-}
-
 void Trace::write() {
   if (file_ && !pending_.empty() && !write_all(file_, pending_)) {
     log(member_.settings().log, LogLevel::warning, member_.rank(), cannot_write(path_));
@@ -93,35 +88,50 @@ void Trace::write() {
 
 void Trace::flush() noexcept {
   const std::scoped_lock lock(mutex_);
+  for (Span* span : open_) {
+    if (now_ns() - span->start_ns_ >= long_call_ns && !std::exchange(span->announced_, true))
+      pending_ += span->event('B', as_microseconds(span->start_ns_), "");
+  }
   write();
 }
 
+std::string Trace::Span::event(char phase, std::string_view times, std::string_view details) const {
+  return fmt::format(R"({{"ph":"{}","name":"{}","pid":{},"tid":{},"ts":{},"args":{{"group":"{}"{}}}}},)"
+                     "\n",
+                     phase, function_, trace_->job_rank_ + 1, thread_, times, trace_->group_, details);
+}
+
 void Trace::Span::begin() {
+  if (trace_->member_.forked()) return;
   calls_before_ = trace_->member_.board().seat(trace_->member_.rank()).log.latest();
   exceptions_ = std::uncaught_exceptions();
+  thread_ = ::gettid();
+  announced_ = false;
   start_ns_ = now_ns();
+  const std::scoped_lock lock(trace_->mutex_);
+  trace_->open_.push_back(this);
 }
 
 void Trace::Span::end() noexcept {
-  const std::int64_t length = std::max<std::int64_t>(now_ns() - start_ns_, 0);
   const group::Member& member = trace_->member_;
   if (member.forked()) return;
+  const std::int64_t length = std::max<std::int64_t>(now_ns() - start_ns_, 0);
   const group::CallLog& log = member.board().seat(member.rank()).log;
   const Call call = log.latest() != calls_before_ ? log.find(log.latest()).value_or(Call{}) : Call{};
-  std::string details = moves_data(call) ? fmt::format(R"(,"call":"{}")", describe(call)) : "";
+  std::string details = is_logged_whole(call) ? fmt::format(R"(,"call":"{}")", describe(call)) : "";
   const bool throws = std::uncaught_exceptions() > exceptions_;
   if (throws) {
     details +=
         R"(,"error":)" +
         plan::json::literal(member.board().failed() ? member.board().failure().text.data() : "refused");
   }
-  trace_->add(
-      fmt::format(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{},"dur":{},"args":{{"group":"{}"{}}}}},)"
-                  "\n",
-                  function_, trace_->job_rank_ + 1, ::gettid(), as_microseconds(start_ns_),
-                  as_microseconds(length), trace_->group_, details));
-  // The program may be about to end.
-  if (throws) trace_->flush();
+  const std::scoped_lock lock(trace_->mutex_);
+  std::erase(trace_->open_, this);
+  trace_->pending_ +=
+      announced_ ? event('E', as_microseconds(start_ns_ + length), details)
+                 : event('X', as_microseconds(start_ns_) + R"(,"dur":)" + as_microseconds(length), details);
+  // After an error the program may be about to end.
+  if (throws || trace_->pending_.size() > most_pending_bytes) trace_->write();
 }
 
 }  // namespace peerloom::ops

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "base/descriptor.hpp"
 #include "group/member.hpp"
@@ -17,7 +18,7 @@ class Trace {
   class Span {
    public:
     /// A null trace costs one test.
-    Span(Trace* trace, const char* function) : trace_(trace), function_(function) {
+    Span(Trace* trace, std::string_view function) : trace_(trace), function_(function) {
       if (trace_ != nullptr) [[unlikely]] {
         begin();
       }
@@ -31,14 +32,21 @@ class Trace {
     }
 
    private:
+    friend class Trace;
+
     void begin();
     void end() noexcept;
+    /// `phase` is the format's letter for the kind of event, and `times` follows its key `ts`.
+    std::string event(char phase, std::string_view times, std::string_view details) const;
 
     Trace* trace_;
-    const char* function_;
+    std::string_view function_;
     std::uint64_t calls_before_;
     std::int64_t start_ns_;
     int exceptions_;
+    int thread_;
+    /// Its start has been written by itself. The mutex guards this.
+    bool announced_;
   };
 
   /// Throws an `InvalidArgument` if the file cannot be written, or holds anything else.
@@ -47,11 +55,10 @@ class Trace {
   Trace& operator=(const Trace&) = delete;
   ~Trace() { flush(); }
 
-  /// Any thread may call it.
+  /// Any thread may call it. A call that has lasted long is written as begun, in case it never returns.
   void flush() noexcept;
 
  private:
-  void add(const std::string& event);
   /// With the mutex held.
   void write();
 
@@ -63,6 +70,7 @@ class Trace {
   std::mutex mutex_;
   Descriptor file_;
   std::string pending_;
+  std::vector<Span*> open_;
 };
 
 }  // namespace peerloom::ops

@@ -20,6 +20,7 @@ TEST_P(ShrinkAfterADeath, TheSurvivorsKeepTheirOrderAndGoOn) {
     rank.meet();
     if (world.rank() == 0) rank.die();
     EXPECT_TRUE(throws<PeerLost>([&] { sum_over(world, 1); }, {"rank 0"}));
+    EXPECT_EQ(culprits_of([&] { world.barrier(); }), std::vector{0});
     Group rest = world.shrink();
     world.close();
     EXPECT_EQ(rest.size(), 2);
@@ -92,6 +93,16 @@ TEST_P(Shrink, RefusesListsThatAreWrongOrDiffer) {
     EXPECT_TRUE(
         throws<Mismatch>([&] { world.shrink(world.rank() == 0 ? std::vector{2} : std::vector<int>()); },
                          {"excludes rank 2", "excludes no rank"}));
+  });
+}
+
+TEST_P(Shrink, CanBeTriedAgainWithListsThatAgree) {
+  run(3, [](Group& world, Rank& rank) {
+    EXPECT_TRUE(
+        throws<Mismatch>([&] { world.shrink(world.rank() == 0 ? std::vector{2} : std::vector<int>()); }));
+    rank.meet();
+    linger();  // For the news to cross hosts.
+    EXPECT_EQ(world.shrink().size(), 3);
   });
 }
 

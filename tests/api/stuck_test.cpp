@@ -38,6 +38,31 @@ TEST_P(StuckJob, ShowsEachRanksCallAndWhomItWaitsFor) {
         {"\n  ranks 0 and 1: in all_reduce(count 3, float32, sum)" + where + ", waiting for ranks 2 and 3",
          "\n  rank 2: in receive(count 3, float32, from rank 3)" + where + ", waiting for rank 3",
          "\n  rank 3: waiting for nobody in this group, after all_reduce(count 3"}));
+    EXPECT_EQ(culprits_of([&] { world.barrier(); }), std::vector{3});
+  });
+}
+
+TEST_P(StuckHosts, ShowRanksThatWaitInAnotherGroupInAHaloOrInShrink) {
+  run(4, [](Group& world, Rank& rank) {
+    Group reversed = world.split(0, -world.rank()).value();
+    Halo halo(world, {{.ranks = 4}});
+    std::array<float, 3> data{};
+    rank.meet();
+    if (world.rank() == 0) {
+      world.set_timeout(std::chrono::seconds(1));
+      EXPECT_TRUE(throws<Timeout>(
+          [&] { world.barrier(); },
+          {"\n  rank 1: in receive(count 3, float32, from rank 3) of another group, waiting for rank 0",
+           "\n  rank 2: in shrink(), waiting for ranks 0, 1 and 3",
+           "\n  rank 3: in a halo exchange, waiting for rank 2"}));
+      world.set_timeout(std::chrono::seconds(30));
+      reversed.send(data, 2);
+    }
+    if (world.rank() == 1) reversed.receive(data, 3);
+    if (world.rank() == 3) {
+      EXPECT_TRUE(throws<Timeout>([&] { halo.exchange(Tensor::of(data.data(), {3})); }));
+    }
+    EXPECT_EQ(world.shrink().size(), 4);
   });
 }
 
@@ -77,7 +102,7 @@ TEST_P(Traces, HaveATrackForEachRankWithItsCallsInOrder) {
     std::map<double, nlohmann::json> calls;
     for (const nlohmann::json& event : read_trace(path)) {
       if (event["pid"] != rank.number() + 1) continue;
-      if (event["ph"] == "X") calls[event["ts"]] = event;
+      if (event["ph"] == "X" || event["ph"] == "E") calls[event["ts"]] = event;
       if (event["ph"] == "M") {
         EXPECT_EQ(event["args"]["name"], "rank " + std::to_string(rank.number()));
       }
@@ -91,6 +116,22 @@ Halo{"group":"ranks 0, 1 and 2"}
 exchange{"group":"ranks 0, 1 and 2"}
 send{"error":"refused","group":"ranks 0, 1 and 2"}
 )x");
+  });
+}
+
+TEST_P(Traces, ShowACallBeforeItHasReturned) {
+  launch(2, [](Rank& rank) {
+    const std::string path = rank.folder() + "/trace.json";
+    rank.options().trace = path;
+    const auto has = [&](const std::string& phase) {
+      return eventually([&] {
+        return read_file(path).find(phase + R"(","name":"barrier","pid":1,)") != std::string::npos;
+      });
+    };
+    Group world = rank.join();
+    EXPECT_TRUE(world.rank() == 0 || has("B"));
+    world.barrier();
+    EXPECT_TRUE(has("E"));
   });
 }
 

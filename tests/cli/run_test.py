@@ -67,10 +67,10 @@ class Starting(unittest.TestCase):
             self.assertCountEqual(result.stdout.splitlines(), expected)
 
     def test_the_others_can_be_left_to_go_on_after_a_failure(self) -> None:
-        script = '[ "$RANK" = 0 ] && exit 3; sleep 1.6; echo done'
+        script = '[ "$RANK" = 0 ] && exit 3; sleep 1.6; echo done; exit 7'
         result = call("run", "-n", "2", "--keep-going", "--", "sh", "-c", script)
         self.assertEqual((result.returncode, result.stdout), (1, "done\n"))
-        self.assertIn("rank 0", result.stderr)
+        self.assertRegex(result.stderr, r"rank 0 .* status 3\n.*rank 1 .* status 7")
 
     def test_each_job_has_its_own_secret(self) -> None:
         first, second = (set(run(3, "echo $PEERLOOM_JOB").stdout.split()) for _ in range(2))

@@ -118,7 +118,7 @@ void peer_in_a_group(std::string_view bytes) {
   while (mirror.presence.load() == Presence::present) std::this_thread::yield();
   links.leave();
 
-  survey(*member, 0, sizeof(Failure));
+  survey(*member, set_of(1), 0, sizeof(Failure));
   const Call theirs = mirror.log.find(mirror.log.latest()).value_or(Call{});
   describe_mismatch(0, mirror.contributions[0].call, 1, theirs);
   try {

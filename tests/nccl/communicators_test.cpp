@@ -58,7 +58,9 @@ TEST_P(Nccl, ShrinksAndWithItsFlagEndsWhatWaitsForTheExcluded) {
     const std::vector<Rank> ranks = init_all(3);
     std::array<Comm, 2> rest{};
     const int excluded = 1;
-    EXPECT_EQ(ncclCommShrink(ranks[1].comm, &excluded, 1, rest.data(), nullptr, 0), Result::invalid_argument);
+    EXPECT_EQ(ncclCommShrink(ranks[1].comm, &excluded, 1, rest.data(), nullptr, flags),
+              Result::invalid_argument);
+    EXPECT_EQ(state_of(ranks[1].comm), ok);
     ncclGroupStart();
     for (int i = 0; i < 2; ++i)
       EXPECT_EQ(ncclCommShrink(ranks[2 * i].comm, &excluded, 1, &rest[i], nullptr, flags), ok);
@@ -72,7 +74,8 @@ TEST_P(Nccl, ShrinksAndWithItsFlagEndsWhatWaitsForTheExcluded) {
     ASSERT_EQ(ncclGroupEnd(), ok);
     for (Comm comm : rest) EXPECT_EQ(ncclCommDestroy(comm), ok);
     EXPECT_EQ(data[0].values(), std::vector{3});
-    for (const Rank& rank : ranks) EXPECT_EQ(ncclCommAbort(rank.comm), ok);
+    EXPECT_EQ(ncclCommAbort(ranks[1].comm), ok);
+    for (const int rank : {0, 2}) EXPECT_EQ(ncclCommDestroy(ranks[rank].comm), ok);
   }
 }
 

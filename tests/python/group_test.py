@@ -260,15 +260,24 @@ def test_the_survivors_of_a_killed_rank_go_on(tmp_path):
         if world.rank == 1:
             time.sleep(0.2)
             os.kill(os.getpid(), signal.SIGKILL)
-        with pytest.raises(pl.PeerLost, match="rank 1"):
+        with pytest.raises(pl.PeerLost, match="rank 1") as caught:
             world.barrier()
-        with world.shrink() as rest:
+        assert caught.value.ranks == (1,)
+        with world.shrink(caught.value.ranks) as rest:
             rest.all_gather(np.array([world.rank]), before := np.array([-1, -1]))
             (tmp_path / str(rest.rank)).write_text(f"{world.rank} of {before}")
 
     with pytest.raises(pl.RankError, match="rank 1 was killed"):
         pl.spawn(rank, 3)
     assert [(tmp_path / rank).read_text() for rank in "01"] == ["0 of [0 2]", "2 of [0 2]"]
+
+
+def test_a_count_may_exceed_31_bits():
+    with pl.init() as world:
+        data, result = np.zeros(2**31 + 3, np.uint8), np.zeros(2**31 + 3, np.uint8)
+        data[-1] = 7
+        world.all_reduce(data, out=result)
+        assert result[-1] == 7
 
 
 def test_a_peer_s_array_outlives_its_process(backend, tmp_path):

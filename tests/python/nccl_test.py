@@ -50,6 +50,22 @@ def test_a_dead_rank_is_named_within_a_second_though_its_child_lives(backend, tm
     assert float((tmp_path / "noticed").read_text()) - float((tmp_path / "died").read_text()) < 1
 
 
+def test_the_survivor_of_a_death_shrinks_and_destroys_the_parent(backend, tmp_path):
+    def rank(id):
+        me = Rank(backend, id)
+        if me.number == 1:
+            time.sleep(0.2)
+            os.kill(os.getpid(), signal.SIGKILL)
+        assert me.sum() == REMOTE_ERROR
+        parent, me.comm = me.comm, ctypes.c_void_p()
+        assert me.layer.ncclCommShrink(parent, None, 0, ctypes.byref(me.comm), None, 0) == 0
+        (tmp_path / "results").write_text(f"{me.layer.ncclCommDestroy(parent)} {me.sum()}")
+
+    with pytest.raises(pl.RankError, match="rank 1 was killed"):
+        pl.spawn(rank, 2, [pl.create_id()])
+    assert (tmp_path / "results").read_text() == "0 0"
+
+
 def test_a_child_and_then_its_rank_may_exit_with_a_communicator_open(backend, tmp_path):
     def rank(id):
         me, life = Rank(backend, id), os.open(tmp_path / "life", os.O_CREAT | os.O_RDWR)

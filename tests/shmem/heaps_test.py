@@ -19,6 +19,8 @@ BACKEND = "cpu" if ON_CPU else "cuda"
 
 # What the heap has no part in, or PEs cannot do: to die, to fork, or to be threads.
 LEFT_OUT = [
+    "Stuck*",
+    "Traces.*",
     "*Killed*",
     "Shrink*Death*",
     "Fork.*",

@@ -20,4 +20,13 @@ std::string error_of(const std::function<void()>& action) {
   return {};
 }
 
+std::vector<int> culprits_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const GroupFailure& failure) {
+    return failure.ranks();
+  }
+  return {-1};
+}
+
 }  // namespace peerloom::test

@@ -31,4 +31,7 @@ testing::AssertionResult throws(const std::function<void()>& action,
 /// The message of the `Error` that `action` throws, or an empty one.
 std::string error_of(const std::function<void()>& action);
 
+/// The `ranks` of the `GroupFailure` that `action` throws, or -1.
+std::vector<int> culprits_of(const std::function<void()>& action);
+
 }  // namespace peerloom::test

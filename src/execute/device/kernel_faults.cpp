@@ -37,7 +37,8 @@ Failure explain_kernel_fault(const group::Member& member, const Fault& fault) {
         Failure::Kind::timeout,
         fmt::format("timed out: rank {} waited {:g} s in {}{} (PEERLOOM_TIMEOUT sets the limit)",
                     member.rank(), std::chrono::duration<double>(member.timeout()).count(), name_wait(fault),
-                    fault.peer < 0 ? "" : fmt::format(" for rank {}, which did not arrive", fault.peer))};
+                    fault.peer < 0 ? "" : fmt::format(" for rank {}, which did not arrive", fault.peer)),
+        group::set_of(fault.peer)};
   }
   if (fault.kind != Fault::wait_abandoned)
     return {Failure::Kind::device,

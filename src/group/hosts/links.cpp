@@ -31,6 +31,7 @@ struct Snapshot {
   std::uint32_t closed = 0;
   Stall host_stall{};
   Stall device_stall{};
+  Stall other_stall{};
 };
 
 std::string write_snapshot(const Seat& seat, int peer, std::uint64_t& shown) {
@@ -55,6 +56,7 @@ std::string write_snapshot(const Seat& seat, int peer, std::uint64_t& shown) {
   snapshot.received = seat.ledger.received[static_cast<std::size_t>(peer)].load();
   snapshot.host_stall = seat.host_stall.get();
   snapshot.device_stall = seat.device_stall.get();
+  snapshot.other_stall = seat.other_stall.get();
   return std::string(bytes_in(snapshot)) + calls;
 }
 
@@ -69,6 +71,7 @@ bool read_snapshot(std::string_view body, Seat& mirror, int rank) {
   mirror.ledger.closed.store(snapshot.closed != 0);
   mirror.host_stall.set(snapshot.host_stall);
   mirror.device_stall.set(snapshot.device_stall);
+  mirror.other_stall.set(snapshot.other_stall);
   return true;
 }
 
@@ -249,7 +252,8 @@ Failure Links::verdict() const {
   return {Failure::Kind::peer_lost,
           fmt::format("rank {} lost its link to {}: the network is cut or that host is down, for nothing has "
                       "answered for {} s",
-                      member_.rank(), format_ranks(ranks), silence_limit.count())};
+                      member_.rank(), format_ranks(ranks), silence_limit.count()),
+          set_of(ranks)};
 }
 
 }  // namespace peerloom::group

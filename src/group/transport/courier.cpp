@@ -133,7 +133,8 @@ bool Courier::goes_on(int with, Clock::time_point& since, unsigned spins) {
     fail({Failure::Kind::timeout,
           fmt::format("timed out: rank {} waited {:g} s for rank {} to answer over the network "
                       "(PEERLOOM_TIMEOUT sets the limit){}",
-                      rank_, std::chrono::duration<double>(timeout_).count(), with, advice_on(with))});
+                      rank_, std::chrono::duration<double>(timeout_).count(), with, advice_on(with)),
+          set_of(with)});
   }
   return !stuck_;
 }
@@ -168,7 +169,8 @@ void Courier::look_for_faults() {
     if (Clock::now() - since < 2s || peer(rank).gone) continue;
     fail({Failure::Kind::peer_lost,
           fmt::format("the connection from rank {} to rank {} {} (UCX: {}){}", rank_, rank,
-                      peer(rank).heard ? "broke" : "cannot be made", fault, advice_on(rank))});
+                      peer(rank).heard ? "broke" : "cannot be made", fault, advice_on(rank)),
+          set_of(rank)});
   }
 }
 

@@ -156,3 +156,12 @@ def test_one_rank_may_end_while_it_is_read_and_a_dead_one_is_named_within_a_seco
     with pytest.raises(pl.RankError, match="rank 1 was killed"):
         pl.spawn(rank, 3)
     assert float((tmp_path / "noticed").read_text()) - float((tmp_path / "died").read_text()) < 1
+
+
+@pytest.mark.ranks(3)
+def test_a_subgroup_s_error_gives_the_job_s_numbers():
+    group = dist.new_group([1, 2])
+    if dist.get_rank() != 0:
+        with pytest.raises(RuntimeError, match="ranks disagree.*the job's ranks 1 and 2"):
+            dist.all_reduce(torch.ones(dist.get_rank()), group=group)
+    dist.barrier()
