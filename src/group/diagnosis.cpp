@@ -103,8 +103,7 @@ Failure diagnose_arrival(const Member& member, bool overdue) {
   const Member* parent = member.parent();
   if (parent != nullptr && parent->board().failed()) {
     const Failure& failure = parent->board().failure();
-    return {failure.kind, fmt::format("in the group that was being split, {}", failure.text.data()),
-            failure.culprits};
+    return {failure.kind, std::string(in_parent) + failure.text.data()};
   }
   std::vector<int> absent;
   for (int peer = 0; peer < member.size(); ++peer) {

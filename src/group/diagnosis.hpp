@@ -9,6 +9,9 @@
 
 namespace peerloom::group {
 
+/// A subgroup's failure that starts so is its parent's, and has the parent's numbers.
+inline constexpr std::string_view in_parent = "in the group that was being split, ";
+
 /// Why a wait that has lasted this long will never end or is overdue. Empty if it may go on.
 Failure diagnose(const Member& member, const Awaited& awaited, std::chrono::nanoseconds waited);
 

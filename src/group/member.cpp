@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "group/diagnosis.hpp"
 #include "group/environment.hpp"
 #include "group/hosts/links.hpp"
 #include "group/hosts/pose.hpp"
@@ -31,10 +32,8 @@ Member::Member(const Id& id, const Position& position, const Settings& settings)
 } catch (const std::exception& error) {
   // Peers that never saw this rank arrive can learn why only through the group that they came from.
   if (position.parent != nullptr) {
-    position.parent->fail(
-        {Failure::Kind::peer_lost,
-         fmt::format("rank {} could not join its subgroup: {}", position.parent->rank(), error.what()),
-         set_of(position.parent->rank())});
+    position.parent->fail({Failure::Kind::peer_lost, fmt::format("rank {} could not join its subgroup: {}",
+                                                                 position.parent->rank(), error.what())});
   }
 }
 
@@ -187,7 +186,9 @@ std::vector<Descriptor> Member::swap_descriptors(const Descriptor& mine) { retur
 Failure Member::with_details(const Failure& failure) const {
   std::string text = failure.text.data();
   const std::vector<int> in_job(in_job_.begin(), in_job_.begin() + size());
-  if (!position_.in_job.empty() || !std::ranges::is_sorted(in_job) || in_job.back() != size() - 1)
+  const bool renumbered =
+      !position_.in_job.empty() || !std::ranges::is_sorted(in_job) || in_job.back() != size() - 1;
+  if (renumbered && !text.starts_with(in_parent))
     text += fmt::format(" (this subgroup's ranks, from 0, are the job's {})", format_ranks(in_job));
   if (failure.kind != Failure::Kind::timeout || !joined_.load() || board_.failed() || forked())
     return {failure.kind, text, failure.culprits};

@@ -198,14 +198,17 @@ void reunite(Member& parent, std::span<const int> excluded,
   for (std::uint64_t before = 0;;) {
     Reunion reunion(parent, set);
     Failure mine;
+    bool joining = false;
     try {
       Invitation invitation = reunion.call_the_roll();
+      joining = true;
       invitation.position.exchange = &reunion;
       join(invitation);
     } catch (const Aborted& error) {
       mine = {Failure::Kind::aborted, error.what(), set_of(error.ranks())};
     } catch (const GroupFailure&) {
       mine = Failure::in_start_up(parent.rank());
+      if (joining) mine.culprits = 0;  // They may be the new group's numbers.
     } catch (...) {
       mine = Failure::caught(parent.rank());
     }

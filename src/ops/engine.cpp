@@ -165,7 +165,16 @@ Settings Engine::settings_of_subgroup() const {
 std::unique_ptr<Engine> Engine::split(int color, int key) {
   const auto subgroup = group::Invitation::split(member_, color, key);
   if (!subgroup) return nullptr;
-  return std::make_unique<Engine>(subgroup->id, subgroup->position, settings_of_subgroup(), tuning_);
+  try {
+    return std::make_unique<Engine>(subgroup->id, subgroup->position, settings_of_subgroup(), tuning_);
+  } catch (const Aborted& error) {
+    throw Aborted(error.what());
+  } catch (const GroupFailure&) {
+    // The caller has no subgroup to read its numbers by.
+    group::Failure failure = group::Failure::in_start_up(rank());
+    failure.culprits = member_.board().failed() ? member_.board().failure().culprits : 0;
+    failure.raise();
+  }
 }
 
 std::unique_ptr<Engine> Engine::shrink(std::span<const int> excluded) {

@@ -65,7 +65,7 @@ def named(message):
     blame = re.search(rf"ranks? {numbers}(?: died|, which did not arrive)", message)
     in_job = re.search(rf"are the job's ranks? {numbers}", message[blame.end() :]) if blame else None
     ranks = expand(blame[1]) if blame else []
-    return [expand(in_job[1])[rank] for rank in ranks] if in_job else ranks
+    return [number for rank, number in enumerate(expand(in_job[1])) if rank in ranks] if in_job else ranks
 
 
 def events(text):

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "api/internals.hpp"
 #include "base/collective.hpp"
 #include "base/names.hpp"
 #include "tune/arithmetic.hpp"
@@ -135,7 +136,7 @@ class Rounds::Round {
   void draw() {
     using enum DataType;
     // Across hosts the order of a sum is not fixed.
-    const bool exact = group_.host(group_.size() - 1) != 0;
+    const bool exact = Internals::engine(group_).member().spans_hosts();
     type_ = exact             ? dice_.among(std::array{int32, uint8})
             : rounds_.frugal_ ? dice_.among(std::array{float32, bfloat16, uint8})
                               : dice_.among(values_of<DataType>());

@@ -63,6 +63,9 @@ std::shared_ptr<ucp_context> make_context(const Wire::Setup& setup, bool with_tc
   check(ucp_config_read(nullptr, nullptr, &read), "read its settings");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
   if (setup.loopback) check(ucp_config_modify(read, "NET_DEVICES", "lo"), "keep to the loopback interface");
+  // These reach no other host, and a rank that is killed while they start would leave their files in
+  // /dev/shm.
+  prefer(read, "TLS", "^sm");
   // Over TCP, a longer message that is copied first is also cut into segments of 8 KiB.
   prefer(read, "ZCOPY_THRESH", "4096");
   if (with_tcp) {
