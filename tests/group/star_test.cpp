@@ -70,6 +70,18 @@ TEST_F(Meeting, MoreSilentStrangersThanItKeepsDoNotStallIt) {
   EXPECT_THAT(on_threads(2, body), all_fine());
 }
 
+TEST_F(Meeting, TellsARankThatIsHalfwayInWhyItHasFailed) {
+  std::optional<Star> centre(std::in_place, Star::Terms{"rank", 0, 3, key, 20s}, std::vector{place_}, true);
+  Caller caller({place_}, key, {1, 0, 3});
+  std::optional<Connection> connection;
+  while (!(connection = caller.advance())) centre->check();
+  centre->abandon(Failure::death(std::array{2}));
+  centre.reset();
+  const std::optional<Frame> frame = next_frame(*connection, [] {});
+  ASSERT_TRUE(frame);
+  EXPECT_THAT(frame->body, HasSubstr("rank 2 died"));
+}
+
 TEST_F(Meeting, ListsTheMissingOnEveryRankThatCame) {
   const auto body = [&](int number) { star(2 * number, 5, number == 1 ? 1s : 20s).all_gather("", {}); };
   EXPECT_THAT(on_threads(3, body), all_say("for ranks 1 and 3, which did not arrive"));

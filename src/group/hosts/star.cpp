@@ -93,8 +93,7 @@ void Star::check() {
   if (door_) {
     for (Door::Guest& guest : door_->advance()) admit(std::move(guest));
     // Before the last value is passed on, so that the port is free by the time anyone is through.
-    const auto connected = [](const Connection& connection) { return static_cast<bool>(connection); };
-    if (std::ranges::count_if(connections_, connected) == terms_.size - 1) door_.reset();
+    if (all_have_come()) door_.reset();
   }
   for (int party = 0; party < terms_.size; ++party) read(party);
 }
@@ -177,6 +176,27 @@ void Star::abandon(const Failure& failure) {
   for (Connection& connection : connections_) {
     if (connection) connection.send(Kind::failure, bytes_in(failure));
   }
+  if (door_ && failure.kind == Failure::Kind::peer_lost) tell_latecomers(failure);
+}
+
+void Star::tell_latecomers(const Failure& failure) try {
+  const Clock::time_point end = Clock::now() + 200ms;
+  while (!all_have_come() && Clock::now() < end) {
+    for (Door::Guest& guest : door_->advance()) {
+      guest.connection.send(Kind::failure, bytes_in(failure));
+      connections_.push_back(std::move(guest.connection));
+    }
+    std::vector<pollfd> interests;
+    door_->add_interests(interests);
+    await_any(interests, 5ms);
+  }
+} catch (const Error&) {
+  return;  // The failure itself matters more.
+}
+
+bool Star::all_have_come() const {
+  const auto connected = [](const Connection& connection) { return static_cast<bool>(connection); };
+  return std::ranges::count_if(connections_, connected) >= terms_.size - 1;
 }
 
 void Star::give_up(const Failure& failure) {

@@ -40,6 +40,9 @@ class Star final : public Exchange {
   std::string name(const std::vector<int>& parties) const;
   std::vector<int> missing() const;
   void await();
+  bool all_have_come() const;
+  /// One that is halfway through the door would take the centre for dead, and a later one would time out.
+  void tell_latecomers(const Failure& failure);
   void call();
   void admit(Door::Guest guest);
   void read(int party);
