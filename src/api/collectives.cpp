@@ -32,7 +32,7 @@ ops::Request request_of(const CollectiveCall& call) {
 }
 
 void call(const Group& group, Collective collective, ConstView input, View output, Reduce op, int root,
-          const CallOptions& options, const char* function = __builtin_FUNCTION()) {
+          const CallOptions& options, std::string_view function = __builtin_FUNCTION()) {
   const ops::Request request = request_of(collective, input, output, op, root, options);
   make(
       group, [&](ops::Engine& engine) { engine.run(request); }, function);

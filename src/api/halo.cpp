@@ -19,7 +19,7 @@ struct [[gnu::visibility("hidden")]] Halo::State {
 
   template <class Call>
   static auto make(const std::unique_ptr<State>& state, const Call& call,
-                   const char* function = __builtin_FUNCTION()) {
+                   std::string_view function = __builtin_FUNCTION()) {
     const std::shared_ptr<ops::Halo> alive = state ? state->halo.lock() : nullptr;
     if (!alive) throw InvalidArgument("the Halo has been moved from, or its group has been closed");
     return peerloom::make(

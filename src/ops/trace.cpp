@@ -98,22 +98,23 @@ void Trace::flush() noexcept {
 std::string Trace::Span::event(char phase, std::string_view times, std::string_view details) const {
   return fmt::format(R"({{"ph":"{}","name":"{}","pid":{},"tid":{},"ts":{},"args":{{"group":"{}"{}}}}},)"
                      "\n",
-                     phase, function_, trace_->job_rank_ + 1, thread_, times, trace_->group_, details);
+                     phase, function_, trace_.job_rank_ + 1, thread_, times, trace_.group_, details);
 }
 
-void Trace::Span::begin() {
-  if (trace_->member_.forked()) return;
-  calls_before_ = trace_->member_.board().seat(trace_->member_.rank()).log.latest();
-  exceptions_ = std::uncaught_exceptions();
-  thread_ = ::gettid();
-  announced_ = false;
-  start_ns_ = now_ns();
-  const std::scoped_lock lock(trace_->mutex_);
-  trace_->open_.push_back(this);
+Trace::Span::Span(Trace& trace, std::string_view function)
+    : trace_(trace),
+      function_(function),
+      calls_before_(trace.member_.board().seat(trace.member_.rank()).log.latest()),
+      start_ns_(now_ns()),
+      exceptions_(std::uncaught_exceptions()),
+      thread_(::gettid()) {
+  if (trace.member_.forked()) return;
+  const std::scoped_lock lock(trace_.mutex_);
+  trace_.open_.push_back(this);
 }
 
-void Trace::Span::end() noexcept {
-  const group::Member& member = trace_->member_;
+Trace::Span::~Span() {
+  const group::Member& member = trace_.member_;
   if (member.forked()) return;
   const std::int64_t length = std::max<std::int64_t>(now_ns() - start_ns_, 0);
   const group::CallLog& log = member.board().seat(member.rank()).log;
@@ -125,13 +126,13 @@ void Trace::Span::end() noexcept {
         R"(,"error":)" +
         plan::json::literal(member.board().failed() ? member.board().failure().text.data() : "refused");
   }
-  const std::scoped_lock lock(trace_->mutex_);
-  std::erase(trace_->open_, this);
-  trace_->pending_ +=
+  const std::scoped_lock lock(trace_.mutex_);
+  std::erase(trace_.open_, this);
+  trace_.pending_ +=
       announced_ ? event('E', as_microseconds(start_ns_ + length), details)
                  : event('X', as_microseconds(start_ns_) + R"(,"dur":)" + as_microseconds(length), details);
   // After an error the program may be about to end.
-  if (throws || trace_->pending_.size() > most_pending_bytes) trace_->write();
+  if (throws || trace_.pending_.size() > most_pending_bytes) trace_.write();
 }
 
 }  // namespace peerloom::ops

@@ -17,36 +17,25 @@ class Trace {
   /// A call, from its start on the host to its return.
   class Span {
    public:
-    /// A null trace costs one test.
-    Span(Trace* trace, std::string_view function) : trace_(trace), function_(function) {
-      if (trace_ != nullptr) [[unlikely]] {
-        begin();
-      }
-    }
+    Span(Trace& trace, std::string_view function);
     Span(const Span&) = delete;
     Span& operator=(const Span&) = delete;
-    ~Span() {
-      if (trace_ != nullptr) [[unlikely]] {
-        end();
-      }
-    }
+    ~Span();
 
    private:
     friend class Trace;
 
-    void begin();
-    void end() noexcept;
     /// `phase` is the format's letter for the kind of event, and `times` follows its key `ts`.
     std::string event(char phase, std::string_view times, std::string_view details) const;
 
-    Trace* trace_;
+    Trace& trace_;
     std::string_view function_;
     std::uint64_t calls_before_;
     std::int64_t start_ns_;
     int exceptions_;
     int thread_;
     /// Its start has been written by itself. The mutex guards this.
-    bool announced_;
+    bool announced_ = false;
   };
 
   /// Throws an `InvalidArgument` if the file cannot be written, or holds anything else.
