@@ -31,8 +31,10 @@ ops::Request request_of(const CollectiveCall& call) {
                     is_rooted(call.collective) ? call.root : 0, call.options);
 }
 
-void call(const Group& group, Collective collective, ConstView input, View output, Reduce op, int root,
-          const CallOptions& options, std::string_view function = __builtin_FUNCTION()) {
+// Or GCC would copy each view three times.
+[[gnu::always_inline]] inline void call(const Group& group, Collective collective, ConstView input,
+                                        View output, Reduce op, int root, const CallOptions& options,
+                                        std::string_view function = __builtin_FUNCTION()) {
   const ops::Request request = request_of(collective, input, output, op, root, options);
   make(
       group, [&](ops::Engine& engine) { engine.run(request); }, function);
