@@ -22,7 +22,9 @@ function(peerloom_add_sanitized kind program)
   add_dependencies(${target} ${program})
   string(REPLACE _tests "" name ${kind}.${program})
   add_test(NAME ${name} COMMAND ${target} ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 2400 LABELS sanitizers ENVIRONMENT ASAN_OPTIONS=malloc_context_size=5)
+  # GCC 12's leak checker guesses at the thread-local blocks of a loaded library such as UCX, and can crash on them.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 2400 LABELS sanitizers
+                       ENVIRONMENT ASAN_OPTIONS=malloc_context_size=5:intercept_tls_get_addr=0)
 endfunction()
 
 peerloom_add_sanitizer(address -fsanitize=address,undefined -fno-sanitize-recover=all)
