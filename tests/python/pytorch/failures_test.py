@@ -78,7 +78,8 @@ def test_a_timeout_ends_a_call(device, call):
                 calls[call]()
                 tensor.cpu()
         if call == "all_reduce" or (device == "cpu" and call in ("future", "barrier")):
-            caught.match("\n  rank 1: waiting for nobody.*\n  rank 0: in .*waiting for rank 1")
+            caught.match("\n  rank 1: in barrier.. of another group, waiting for rank 0")
+            caught.match("\n  rank 0: in .*waiting for rank 1")
     dist.barrier()
 
 
