@@ -8,8 +8,8 @@
 namespace peerloom {
 namespace {
 
-inline ops::Request request_of(Collective collective, ConstView input, View output, Reduce op, int root,
-                               const CallOptions& options) {
+inline ops::Request request_of(Collective collective, const ConstView& input, const View& output, Reduce op,
+                               int root, const CallOptions& options) {
   // Field by field, since GCC would begin a braced list by clearing all with a slow string instruction.
   ops::Request request;
   request.collective = collective;
@@ -31,10 +31,8 @@ ops::Request request_of(const CollectiveCall& call) {
                     is_rooted(call.collective) ? call.root : 0, call.options);
 }
 
-// Or GCC would copy each view three times.
-[[gnu::always_inline]] inline void call(const Group& group, Collective collective, ConstView input,
-                                        View output, Reduce op, int root, const CallOptions& options,
-                                        std::string_view function = __builtin_FUNCTION()) {
+void call(const Group& group, Collective collective, const ConstView& input, const View& output, Reduce op,
+          int root, const CallOptions& options, std::string_view function = __builtin_FUNCTION()) {
   const ops::Request request = request_of(collective, input, output, op, root, options);
   make(
       group, [&](ops::Engine& engine) { engine.run(request); }, function);
