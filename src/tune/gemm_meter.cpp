@@ -59,7 +59,7 @@ void check_products(std::string_view call, const GemmOptions& plan, std::span<co
   // The host keeps a copy of each operand, to check the result by.
   const std::size_t room = backend::cpu::free_memory();
   const auto bytes = [&](std::int64_t rows, std::int64_t columns) {
-    return static_cast<double>(rows * columns) * static_cast<double>(size_of(plan.type));
+    return static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(size_of(plan.type));
   };
   for (const auto& [m, n, k, transposed] : shapes) {
     if (bytes(m, k) + bytes(k, n) + bytes(m, n) > static_cast<double>(room))
