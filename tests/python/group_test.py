@@ -263,7 +263,7 @@ def test_the_survivors_of_a_killed_rank_go_on(tmp_path):
         with pytest.raises(pl.PeerLost, match="rank 1") as caught:
             world.barrier()
         assert caught.value.ranks == (1,)
-        with world.shrink(caught.value.ranks) as rest:
+        with world.shrink() as rest:
             rest.all_gather(np.array([world.rank]), before := np.array([-1, -1]))
             (tmp_path / str(rest.rank)).write_text(f"{world.rank} of {before}")
 

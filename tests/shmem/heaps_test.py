@@ -19,8 +19,9 @@ BACKEND = "cpu" if ON_CPU else "cuda"
 
 # What the heap has no part in, or PEs cannot do: to die, to fork, or to be threads.
 LEFT_OUT = [
-    "Stuck*",
-    "Traces.*",
+    # A track has the launcher's number, and these ranks are in the opposite order to their PEs.
+    "Traces.HaveATrack*",
+    "Traces.ShowACall*",
     "*Killed*",
     "Shrink*Death*",
     "Fork.*",
