@@ -70,7 +70,8 @@ void add_bench(CLI::App& app, int& exit_code) {
   command.add("-e,--max-bytes", "SIZE", typed->max_bytes, "The largest size [16M]");
   command.add("-f,--factor", "N", typed->factor, "Each size is N times the one before [16]");
   command.add("-d,--type", "NAME", typed->type,
-              "float64, float32, float16, bfloat16, e4m3, e5m2, [u]int8, [u]int32 or [u]int64 [float32]");
+              "float64, float32, float16, bfloat16, float8_e4m3, float8_e5m2, [u]int8, [u]int32 or [u]int64 "
+              "[float32]");
   command.add("-o,--op", "NAME", typed->op, "sum, product, min, max, average or premul_sum [sum]");
   command.add("--buffers", "KIND", typed->buffers, "plain or symmetric [plain]");
   command.add_flag("--in-place", typed->in_place, "Input and output share their memory");

@@ -24,7 +24,7 @@ struct PEERLOOM_API Source {
   std::string text{};
   std::vector<Header> headers{};
   /// Where other headers are looked for, in order.
-  std::vector<std::string> include_folders{};
+  std::vector<std::string> include_dirs{};
   /// For the backend's compiler, one word each, such as "-DTILE=16".
   std::vector<std::string> options{};
   /// Kernel templates to instantiate, such as "scale<float>". Each is also its kernel's name.

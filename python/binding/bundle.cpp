@@ -96,7 +96,7 @@ using Headers = std::map<std::string, std::string>;
 Source completed(Source source, const Headers& headers, const std::vector<nb::object>& folders,
                  const Words& options, const Words& instantiations) {
   for (const auto& [name, text] : headers) source.headers.push_back({name, text});
-  for (const nb::object& folder : folders) source.include_folders.push_back(path_of(folder));
+  for (const nb::object& folder : folders) source.include_dirs.push_back(path_of(folder));
   source.options = options;
   source.instantiations = instantiations;
   return source;
@@ -113,7 +113,7 @@ void bind_source(nb::module_& module) {
                                         folders, options, instantiations));
           },
           "text"_a, nb::kw_only(), "name"_a = "source", "headers"_a = nb::none(),
-          "include_folders"_a = nb::tuple(), "options"_a = nb::tuple(), "instantiations"_a = nb::tuple(),
+          "include_dirs"_a = nb::tuple(), "options"_a = nb::tuple(), "instantiations"_a = nb::tuple(),
           "`headers` are texts by name, `options` words such as '-DTILE=16', and `instantiations` kernel\n"
           "templates such as 'scale<float>'.")
       .def_static(
@@ -123,7 +123,7 @@ void bind_source(nb::module_& module) {
             return completed(Source::from_file(path_of(path)), headers.value_or(Headers()), folders, options,
                              instantiations);
           },
-          "path"_a, nb::kw_only(), "headers"_a = nb::none(), "include_folders"_a = nb::tuple(),
+          "path"_a, nb::kw_only(), "headers"_a = nb::none(), "include_dirs"_a = nb::tuple(),
           "options"_a = nb::tuple(), "instantiations"_a = nb::tuple(),
           "The file's text, with its folder as the first include folder.")
       .def_ro("name", &Source::name)

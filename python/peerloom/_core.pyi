@@ -333,7 +333,7 @@ class Source:
         *,
         name: str = "source",
         headers: Mapping[str, str] | None = None,
-        include_folders: Sequence[object] = (),
+        include_dirs: Sequence[object] = (),
         options: Sequence[str] = (),
         instantiations: Sequence[str] = (),
     ) -> None:
@@ -347,7 +347,7 @@ class Source:
         path: object,
         *,
         headers: Mapping[str, str] | None = None,
-        include_folders: Sequence[object] = (),
+        include_dirs: Sequence[object] = (),
         options: Sequence[str] = (),
         instantiations: Sequence[str] = (),
     ) -> Source:

@@ -58,7 +58,7 @@ class Includes::Search {
   Search(const Source& source, Includes& result) : result_(result) {
     for (const Source::Header& header : device_headers()) given_.insert(header.name);
     for (const Source::Header& header : source.headers) given_.insert(header.name);
-    for (const std::string& folder : source.include_folders) folders_.push_back(folder + "/");
+    for (const std::string& folder : source.include_dirs) folders_.push_back(folder + "/");
     read_options(source.options);
     queue(source.name, false, source.text);
     for (const Source::Header& header : source.headers) queue(header.name, false, header.text);

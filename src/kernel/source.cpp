@@ -15,7 +15,7 @@ Source Source::from_file(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   return {.name = path,
           .text = read_file(path),
-          .include_folders = {slash == std::string::npos ? "." : path.substr(0, slash + 1)}};
+          .include_dirs = {slash == std::string::npos ? "." : path.substr(0, slash + 1)}};
 }
 
 namespace kernel {
@@ -81,7 +81,7 @@ void check(const Source& source) {
   check_word("the source's name", source.name);
   check_text(source.name, source.text);
   check_headers(source);
-  for (const std::string& folder : source.include_folders) check_word("an include folder", folder);
+  for (const std::string& folder : source.include_dirs) check_word("an include folder", folder);
   for (const std::string& option : source.options) check_word("an option", option);
   for (const std::string& name : source.instantiations) check_word("an instantiation", name);
 }
@@ -95,10 +95,10 @@ Source as_compiled(Source source) {
 
 Digest digest_of(const Source& source) {
   // The counts say which list a part belongs to.
-  Digest digest{source.headers.size() << 32 | source.include_folders.size(), source.options.size()};
+  Digest digest{source.headers.size() << 32 | source.include_dirs.size(), source.options.size()};
   digest.add(source.name).add(source.text);
   for (const Source::Header& header : source.headers) digest.add(header.name).add(header.text);
-  for (const auto* list : {&source.include_folders, &source.options, &source.instantiations}) {
+  for (const auto* list : {&source.include_dirs, &source.options, &source.instantiations}) {
     for (const std::string& word : *list) digest.add(word);
   }
   return digest;

@@ -164,7 +164,7 @@ TEST_F(Keys, EveryPartOfASourceCounts) {
       [&] {
         source.options = {"-D", "A"};
       },
-      [&] { source.include_folders = {"-DA"}; },
+      [&] { source.include_dirs = {"-DA"}; },
       [&] { source.instantiations = {"-DA"}; },
   };
   for (const auto& change : changes) {

@@ -31,7 +31,7 @@ class Headers : public CacheTest {
  protected:
   Headers() {
     source.text = "#include <outer.h>";
-    source.include_folders = {folder / "first", folder / "second"};
+    source.include_dirs = {folder / "first", folder / "second"};
     write_file(folder / "second/outer.h", "#include \"sub/middle.h\"");
     write_file(folder / "second/sub/middle.h", "#include \"../sub/inner.h\"");
     write_file(folder / "second/sub/inner.h", "#include \"../outer.h\"\nint a;");

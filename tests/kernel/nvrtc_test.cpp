@@ -126,7 +126,7 @@ TEST_P(Nvrtc, AChangedHeaderGivesANewBinary) {
   const Source source{
       .text = "#include <size.h>\n#include \"given.h\"\n__global__ void k(Bytes<SIZE * FACTOR>) {}",
       .headers = {{"given.h", "template <int N> struct Bytes { char all[N]; };"}},
-      .include_folders = {folder / "."},
+      .include_dirs = {folder / "."},
       .options = {"-DFACTOR=2", "--std=c++17"}};
   for (const int size : {3, 4}) {
     test::write_file(folder / "size.h", "#define SIZE " + std::to_string(size));

@@ -61,7 +61,7 @@ def test_processes_share_a_cache_mend_it_and_miss_it_for_a_changed_header(tmp_pa
 
     def origin():
         text = '#include "value.h"\n__global__ void k(int* p) { *p = VALUE; }'
-        source = pl.Source(text, include_folders=[tmp_path])
+        source = pl.Source(text, include_dirs=[tmp_path])
         return pl.Bundle.build_for_targets(source, "cuda", ["sm_90"], cache_dir=cache).origin
 
     header.write_text("#define VALUE 3\n")

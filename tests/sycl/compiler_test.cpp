@@ -80,7 +80,7 @@ TEST(SyclCompiler, LeavesNoFileAndIgnoresTheEnvironmentsIncludePath) {
   const ScopedVariable folder("TMPDIR", temporary.folder().c_str());
   Source source = kernels("#include <stray.hpp>\nKERNEL one() {}");
   EXPECT_THROW(compile(source), CompileError);
-  source.include_folders = {elsewhere.folder()};
+  source.include_dirs = {elsewhere.folder()};
   EXPECT_THAT(compile(source).kernels, ElementsAre(kernel("one", {})));
   EXPECT_TRUE(std::filesystem::is_empty(temporary.folder()));
 }

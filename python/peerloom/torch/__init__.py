@@ -12,7 +12,7 @@ import torch
 import torch.distributed
 
 from .._torch_groups import group_of
-from ._build import SOURCES, load
+from . import _build
 from ._fused import all_gather_matmul, all_reduce_rms_norm, matmul_all_reduce, matmul_reduce_scatter
 from ._gradients import pad_with_halo
 from ._grid import SpatialGrid
@@ -29,7 +29,7 @@ __all__ = [
     "split_spatially",
 ]
 
-_adapter = load()
+_adapter = _build.load()
 
 
 def _register() -> None:
@@ -45,7 +45,7 @@ def _register() -> None:
         os.environ.get("TORCH_SYMMMEM", os.environ.get("_PEERLOOM_SYMMMEM", "")).strip().upper()
         == "PEERLOOM",
         os.environ.get("PEERLOOM_HEAP", "").strip().lower() not in ("", "native"),
-        str(SOURCES / "signal_pads.cu"),
+        str(_build.SOURCES / "signal_pads.cu"),
     )
     atexit.register(_adapter.close_all)
 

@@ -138,7 +138,7 @@ std::vector<std::string> options_for(const Source& source, const std::string& ta
     return option.starts_with("-std") || option.starts_with("--std");
   };
   if (std::ranges::none_of(source.options, names_standard)) options.emplace_back("--std=c++20");
-  for (const std::string& folder : source.include_folders) options.push_back("--include-path=" + folder);
+  for (const std::string& folder : source.include_dirs) options.push_back("--include-path=" + folder);
   options.insert(options.end(), source.options.begin(), source.options.end());
   return options;
 }

@@ -85,7 +85,7 @@ std::vector<std::string> command_for(const Workshop& workshop, const Source& sou
   if (fs::exists(bfloat16))
     words.insert(words.end(), {"-Xclang", "-mlink-builtin-bitcode", "-Xclang", bfloat16});
   if (target == cpu_target) words.emplace_back("-DPEERLOOM_SYCL_CPU");
-  for (const std::string& include : source.include_folders) words.push_back("-I" + include);
+  for (const std::string& include : source.include_dirs) words.push_back("-I" + include);
   words.insert(words.end(), source.options.begin(), source.options.end());
   words.insert(words.end(), {write_files(workshop, source), "-o", folder + "/unused.o"});
   return words;
