@@ -195,7 +195,7 @@ Failure Member::with_details(const Failure& failure) const {
 
   const auto deadline = [] { return std::chrono::steady_clock::now() + std::chrono::milliseconds(250); };
   std::uint64_t silent = rouse_watches(*this, deadline());
-  if (links_) silent |= links_->refresh(deadline());
+  if (links_) silent |= links_->claim_timeout(deadline());
   const Survey found = survey(*this, failure.culprits, silent,
                               failure.text.size() - std::min(text.size(), failure.text.size()));
   return {failure.kind, text + found.text, found.culprits};

@@ -52,6 +52,7 @@ struct Frame {
     failure,
     goodbye,
     reunion,
+    claim,
   };
   static constexpr std::size_t longest = 8192;
 

@@ -21,6 +21,8 @@ using Kind = Frame::Kind;
 constexpr auto tick = 50ms;
 /// A rank may exit because of a failure of which the news is still on its way here.
 constexpr auto grace = 50ms;
+/// For the failure of a rank that has claimed a timeout, and may have been stopped since.
+constexpr auto patience = 1s;
 
 /// A rank's seat as far as one peer reads it. The calls up to `latest` that are new to the peer follow.
 struct Snapshot {
@@ -147,6 +149,17 @@ std::uint64_t Links::refresh(Clock::time_point deadline) {
   return unanswered_;
 }
 
+std::uint64_t Links::claim_timeout(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  if (!yields_ && !std::exchange(claimed_, true)) broadcast(Kind::claim, {});
+  lock.unlock();
+  // A peer that has not heard this claim before making its own sends that ahead of its answer.
+  const std::uint64_t silent = refresh(deadline);
+  lock.lock();
+  if (yields_) answered_.wait_for(lock, patience, [&] { return member_.board().failed(); });
+  return silent;
+}
+
 void Links::leave() {
   if (!thread_.joinable()) return;
   {
@@ -227,6 +240,10 @@ bool Links::apply(int peer, const Frame& frame) {
   std::string_view body = frame.body;
   if (frame.kind == Kind::contribution) return read_contribution(body, mirror.contributions);
   if (frame.kind == Kind::reunion) return read_contribution(body, mirror.reunion);
+  if (frame.kind == Kind::claim) {
+    yields_ = yields_ || !claimed_ || peer < member_.rank();
+    return true;
+  }
   if (frame.kind == Kind::failure) {
     Failure failure;
     if (!take(body, failure)) return false;

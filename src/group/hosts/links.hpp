@@ -36,6 +36,9 @@ class Links {
   /// Shows each peer this rank's seat as it is now, and fetches theirs. Returns the set of those that have
   /// not answered by `deadline`.
   std::uint64_t refresh(std::chrono::steady_clock::time_point deadline);
+  /// The same, for a rank that has timed out. Of those that do so together, on whatever hosts, one speaks for
+  /// all, so that all blame the same ranks. The others return when its failure has come, or is overdue.
+  std::uint64_t claim_timeout(std::chrono::steady_clock::time_point deadline);
   /// Ends the thread, and tells the peers that this rank has left.
   void leave();
 
@@ -74,6 +77,9 @@ class Links {
   std::vector<int> dead_;
   std::vector<int> cut_off_;
   Clock::time_point verdict_at_ = Clock::time_point::max();
+  /// This rank has said that it times out; another has said so first, or at once and from a lower rank.
+  bool claimed_ = false;
+  bool yields_ = false;
   bool reported_ = false;
   bool leaving_ = false;
   std::thread thread_;
