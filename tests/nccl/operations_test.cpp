@@ -1,4 +1,6 @@
 #include <deque>
+#include <random>
+#include <thread>
 
 #include "nccl/ranks.hpp"
 
@@ -222,6 +224,37 @@ TEST_P(Nccl, HalfPrecisionIsRoundedOnceAtAnyOddCountAndAnyBitsPass) {
     EXPECT_EQ(ncclBcast(data.at(), 4, Type::float32, 0, self.comm, self.stream), ok);
     ASSERT_EQ(self.wait(), ok);
     EXPECT_EQ(data.values(), bits);
+  });
+}
+
+TEST_P(Nccl, RandomCallsStayExactWithRandomDelays) {
+  run(3, [](const Rank& self) {
+    constexpr std::array<std::size_t, 4> counts{1, 77, 5'000, 100'001};
+    std::minstd_rand draws(1);
+    std::minstd_rand delays(2 + self.rank);
+    std::vector<int> values;
+    std::vector<int> due;
+    std::vector<std::pair<std::size_t, bool>> calls(60);
+    for (auto& [count, sums] : calls) {
+      count = counts.at(draws() % counts.size());
+      sums = draws() % 2 == 0;
+      for (std::size_t i = 0; i < count; ++i) {
+        const auto base = static_cast<int>(values.size());
+        values.push_back(base + self.rank);
+        due.push_back(sums ? 3 * base + 3 : base + 2);
+      }
+    }
+    const Array<int> data(values);
+    int* at = data.at();
+    for (const auto& [count, sums] : calls) {
+      if (delays() % 8 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(delays() % 10));
+      EXPECT_EQ(sums ? ncclAllReduce(at, at, count, int32, Op::sum, self.comm, self.stream)
+                     : ncclBcast(at, count, int32, 2, self.comm, self.stream),
+                ok);
+      at += count;
+    }
+    ASSERT_EQ(self.wait(), ok);
+    EXPECT_TRUE(data.values() == due);
   });
 }
 

@@ -6,6 +6,7 @@ import os
 import signal
 import time
 
+import numpy as np
 import pytest
 
 import peerloom as pl
@@ -13,7 +14,7 @@ import peerloom as pl
 pytestmark = pytest.mark.parametrize(
     "backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
 )
-FLOAT32, SUM, REMOTE_ERROR = 7, 0, 6
+UINT8, FLOAT32, SUM, REMOTE_ERROR = 1, 7, 0, 6
 
 
 class Rank:
@@ -80,5 +81,19 @@ def test_a_child_and_then_its_rank_may_exit_with_a_communicator_open(backend, tm
             time.sleep(0.3)
             assert me.layer.ncclCommGetAsyncError(me.comm, ctypes.byref(state := ctypes.c_int())) == 0
             assert state.value == 0
+
+    pl.spawn(rank, 2, [pl.create_id()])
+
+
+def test_a_count_may_exceed_31_bits(backend):
+    def rank(id):
+        me, device, count = Rank(backend, id), pl.Device(backend), 2**31 + 3
+        data, last = device.empty(count, "uint8"), np.full(1, me.number + 3, "uint8")
+        device.copy(data[-1:], last)
+        at = ctypes.c_void_p(data.address)
+        assert me.layer.ncclAllReduce(at, at, ctypes.c_size_t(count), UINT8, SUM, me.comm, None) == 0
+        assert me.layer.ncclCommFinalize(me.comm) == 0
+        device.copy(last, data[-1:])
+        assert last[0] == 7
 
     pl.spawn(rank, 2, [pl.create_id()])

@@ -1,4 +1,6 @@
 import functools
+import random
+import time
 
 import pytest
 import torch
@@ -196,3 +198,28 @@ def test_two_groups_have_calls_under_way_at_once(device):
     for work in [dist.all_reduce(tensor, group=group, async_op=True) for group, tensor in order * 3]:
         work.wait()
     assert [tensor.unique().tolist() for _, tensor in pairs] == [[81], [162]]
+
+
+def test_random_calls_stay_exact_with_random_delays(device):
+    me = dist.get_rank()
+    draws, delays = random.Random(0), random.Random(1 + me)
+    pending = []
+    for turn in range(60):
+        values = turn + torch.arange(draws.choice([1, 77, 5_000, 300_001]), device=device)
+        tensor, asynchronous = values + me, draws.random() < 0.7
+        time.sleep(delays.choice([0, 0, 0, 0.01]))
+        if draws.random() < 0.5:
+            pending.append((dist.all_reduce(tensor, async_op=asynchronous), tensor, 3 * values + 3))
+        else:
+            pending.append((dist.broadcast(tensor, 2, async_op=asynchronous), tensor, values + 2))
+    for work, tensor, expected in reversed(pending):
+        assert work is None or work.wait()
+        assert torch.equal(tensor, expected)
+
+
+@pytest.mark.ranks(1)
+def test_a_count_may_exceed_31_bits(device):
+    data, result = (torch.empty(2**31 + 3, dtype=torch.uint8, device=device) for _ in range(2))
+    data[-1], result[-1] = 7, 0
+    dist.all_gather_into_tensor(result, data)
+    assert result[-1] == 7
