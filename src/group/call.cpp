@@ -88,7 +88,8 @@ std::string describe(const Call& call) {
     case Call::Kind::halo: return "a halo exchange";
     case Call::Kind::send: return fmt::format("send(count {}, {}, to rank {})", call.count, type, call.root);
     case Call::Kind::receive:
-      return fmt::format("receive(count {}, {}, from rank {})", call.count, type, call.root);
+      return fmt::format("receive(count {}, {}, from {})", call.count, type,
+                         call.root == Call::any_rank ? "any rank" : fmt::format("rank {}", call.root));
     case Call::Kind::none: break;
   }
   return "another call";

@@ -46,6 +46,8 @@ struct Call {
     shrink,
   };
   using Words = std::array<std::uint64_t, 2>;
+  /// As the peer of a receive, in a `Stall`.
+  static constexpr std::uint16_t any_rank = 0xffff;
 
   /// Elements per block, or bytes of memory.
   std::uint64_t count = 0;

@@ -1,17 +1,16 @@
 #pragma once
 
-#include <memory>
-
 #include "group/board.hpp"
 
 namespace peerloom::group {
 
 class Member;
 
-/// The groups that one thread has joined. A rank that keeps one of them waiting is often waiting in another.
+/// A rank's other groups: those of this process in which it has the same number in the job, or that the same
+/// thread joined. A rank that keeps one of them waiting is often waiting in another.
 class Kin {
  public:
-  /// Adds `member` to the calling thread's, for as long as this lives.
+  /// Makes `member` known to the others, for as long as this lives.
   explicit Kin(const Member& member);
   Kin(const Kin&) = delete;
   Kin& operator=(const Kin&) = delete;
@@ -21,10 +20,11 @@ class Kin {
   Stall stall_elsewhere() const;
 
  private:
-  struct Members;
+  struct Register;
 
   const Member& member_;
-  std::shared_ptr<Members> members_;
+  int thread_;
+  Register& register_;
 };
 
 }  // namespace peerloom::group

@@ -38,19 +38,16 @@ State state_of(const Member& member, int rank, bool silent) {
   if (seat.presence.load() == Presence::left) return {"closed the group after " + latest};
   if (seat.presence.load() == Presence::dead) return {"dead"};
   if (silent) return {"not answering, so stopped or cut off; last seen at " + latest};
-  const Stall on_device = seat.device_stall.get();
-  const Stall stall = on_device ? on_device : seat.host_stall.get();
+  const Stall stall = current_stall(member, rank);
   if (const Stall other = seat.other_stall.get(); !stall && other) {
     return {fmt::format("in {} of another group{}", describe(other.call),
                         other.ranks != 0 ? ", waiting for " + format_ranks(ranks_in(other.ranks)) : "")};
   }
   if (!stall) return {"waiting for nobody in this group, after " + latest};
-  const bool in_latest = !on_device && stall.call == latest_call(seat);
-  const std::uint64_t late = in_latest ? behind(member, rank) : 0;
-  const std::uint64_t awaited = late != 0 ? late : stall.ranks;
-  return {fmt::format("in {}{}, waiting for {}", describe(stall.call), on_device ? " on the device" : "",
-                      awaited != 0 ? format_ranks(ranks_in(awaited)) : "any rank"),
-          true, awaited};
+  return {fmt::format("in {}{}, waiting for {}", describe(stall.call),
+                      seat.device_stall.get() ? " on the device" : "",
+                      stall.ranks != 0 ? format_ranks(ranks_in(stall.ranks)) : "any rank"),
+          true, stall.ranks};
 }
 
 std::string list(const std::vector<State>& states, std::uint64_t not_waiting, std::size_t room) {
@@ -91,6 +88,16 @@ Stall stall_of(const Member& member, const Awaited& awaited) {
     case Awaited::Kind::quiet_device: break;
   }
   return {latest_call(member.board().seat(member.rank())), set_of(awaited.peer)};
+}
+
+Stall current_stall(const Member& member, int rank) {
+  const Seat& seat = member.board().seat(rank);
+  if (const Stall on_device = seat.device_stall.get()) return on_device;
+  Stall stall = seat.host_stall.get();
+  if (stall && stall.call == latest_call(seat)) {
+    if (const std::uint64_t late = behind(member, rank); late != 0) stall.ranks = late;
+  }
+  return stall;
 }
 
 std::uint64_t rouse_watches(const Member& member, std::chrono::steady_clock::time_point deadline) {

@@ -10,6 +10,9 @@ namespace peerloom::group {
 
 Stall stall_of(const Member& member, const Awaited& awaited);
 
+/// What `rank` waits in, on its device or else on the host. Any thread may ask.
+Stall current_stall(const Member& member, int rank);
+
 /// Has the watches of this host's ranks go round. Returns the set of those that have not by `deadline`.
 std::uint64_t rouse_watches(const Member& member, std::chrono::steady_clock::time_point deadline);
 

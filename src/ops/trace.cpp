@@ -12,6 +12,8 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "group/rank_set.hpp"
+#include "group/survey.hpp"
 #include "plan/file/json.hpp"
 
 namespace peerloom::ops {
@@ -90,7 +92,7 @@ void Trace::flush() noexcept {
   const std::scoped_lock lock(mutex_);
   for (Span* span : open_) {
     if (now_ns() - span->start_ns_ >= long_call_ns && !std::exchange(span->announced_, true))
-      pending_ += span->event('B', as_microseconds(span->start_ns_), "");
+      pending_ += span->event('B', as_microseconds(span->start_ns_), span->progress());
   }
   write();
 }
@@ -99,6 +101,22 @@ std::string Trace::Span::event(char phase, std::string_view times, std::string_v
   return fmt::format(R"({{"ph":"{}","name":"{}","pid":{},"tid":{},"ts":{},"args":{{"group":"{}"{}}}}},)"
                      "\n",
                      phase, function_, trace_.job_rank_ + 1, thread_, times, trace_.group_, details);
+}
+
+std::string Trace::Span::logged_call() const {
+  const group::CallLog& log = trace_.member_.board().seat(trace_.member_.rank()).log;
+  const Call call = log.latest() != calls_before_ ? log.find(log.latest()).value_or(Call{}) : Call{};
+  return is_logged_whole(call) ? fmt::format(R"(,"call":"{}")", describe(call)) : "";
+}
+
+std::string Trace::Span::progress() const {
+  const group::Member& member = trace_.member_;
+  const group::Stall stall = group::current_stall(member, member.rank());
+  if (!stall) return logged_call();
+  std::vector<int> awaited = group::ranks_in(stall.ranks);
+  for (int& rank : awaited) rank = member.rank_in_job(rank);
+  return fmt::format(R"(,"call":"{}","waiting for":"{}")", describe(stall.call),
+                     awaited.empty() ? "any rank" : format_ranks(awaited));
 }
 
 Trace::Span::Span(Trace& trace, std::string_view function)
@@ -117,9 +135,7 @@ Trace::Span::~Span() {
   const group::Member& member = trace_.member_;
   if (member.forked()) return;
   const std::int64_t length = std::max<std::int64_t>(now_ns() - start_ns_, 0);
-  const group::CallLog& log = member.board().seat(member.rank()).log;
-  const Call call = log.latest() != calls_before_ ? log.find(log.latest()).value_or(Call{}) : Call{};
-  std::string details = is_logged_whole(call) ? fmt::format(R"(,"call":"{}")", describe(call)) : "";
+  std::string details = logged_call();
   const bool throws = std::uncaught_exceptions() > exceptions_;
   if (throws) {
     details +=

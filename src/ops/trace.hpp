@@ -27,6 +27,9 @@ class Trace {
 
     /// `phase` is the format's letter for the kind of event, and `times` follows its key `ts`.
     std::string event(char phase, std::string_view times, std::string_view details) const;
+    /// Details: the collective that it has entered in the log; and while it lasts, what it waits in and for.
+    std::string logged_call() const;
+    std::string progress() const;
 
     Trace& trace_;
     std::string_view function_;

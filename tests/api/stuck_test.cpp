@@ -66,6 +66,22 @@ TEST_P(StuckHosts, ShowRanksThatWaitInAnotherGroupInAHaloOrInShrink) {
   });
 }
 
+TEST_P(StuckHosts, BlameTheSameRanksThoughAllTimeOutAtOnce) {
+  run(4, [](Group& world, Rank& rank) {
+    for (int round = 0; round < 8; ++round) {
+      Group group = world.split(0, (world.rank() + round) % 4).value();
+      std::array<float, 1> data{};
+      group.set_timeout(std::chrono::milliseconds(50));
+      rank.meet();
+      const std::vector<int> blamed = culprits_of([&] { group.receive(data, (group.rank() + 1) % 4); });
+      std::array<std::int32_t, 1> first{blamed.empty() ? -1 : blamed.front()};
+      world.broadcast(first, first, 0);
+      EXPECT_GE(first[0], 0);
+      EXPECT_EQ(blamed, std::vector{first[0]});
+    }
+  });
+}
+
 TEST_P(StuckHosts, ShowARankThatIsStopped) {
   run(3, [](Group& world, Rank& rank) {
     std::array<std::int32_t, 1> stopped{::getpid()};
@@ -132,6 +148,15 @@ TEST_P(Traces, ShowACallBeforeItHasReturned) {
     EXPECT_TRUE(world.rank() == 0 || has("B"));
     world.barrier();
     EXPECT_TRUE(has("E"));
+
+    std::array<float, 3> data{};
+    if (world.rank() == 0) return world.receive(data, 1);
+    EXPECT_TRUE(eventually([&] {
+      return read_file(path).find(
+                 R"x("call":"receive(count 3, float32, from rank 1)","waiting for":"rank 1"})x") !=
+             std::string::npos;
+    }));
+    world.send(data, 0);
   });
 }
 

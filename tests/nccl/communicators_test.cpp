@@ -168,6 +168,27 @@ TEST_P(Nccl, AMismatchShowsBothCalls) {
   });
 }
 
+TEST_P(Nccl, ATimeoutShowsARankThatWaitsInAnotherCommunicator) {
+  const peerloom::test::ScopedVariable timeout("PEERLOOM_TIMEOUT", backend == Backend::cpu ? "1" : "4");
+  run(2, [](const Rank& self) {
+    Rank other{self.rank, nullptr, stream_number(self.rank + 2)};
+    ASSERT_EQ(ncclCommSplit(self.comm, 0, self.rank, &other.comm, nullptr), ok);
+    const Array<int> data{1};
+    const auto sum = [&](const Rank& on) {
+      ncclAllReduce(data.at(), data.at(), 1, Type::int32, Op::sum, on.comm, on.stream);
+      return on.wait();
+    };
+    ASSERT_EQ(sum(self), ok);
+    ASSERT_EQ(sum(other), ok);
+    if (self.rank == 1) std::this_thread::sleep_for(500ms);
+    EXPECT_EQ(sum(self.rank == 0 ? self : other), Result::remote_error);
+    if (self.rank == 0) {
+      EXPECT_THAT(ncclGetLastError(self.comm), says("of another group, waiting for rank 0"));
+    }
+    ncclCommAbort(other.comm);
+  });
+}
+
 TEST_P(Nccl, RunsAcrossHosts) {
   const peerloom::test::ScopedVariable hosts("PEERLOOM_POSE_HOSTS", "1");
   run(2, [](const Rank& self) {

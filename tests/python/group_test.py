@@ -272,6 +272,39 @@ def test_the_survivors_of_a_killed_rank_go_on(tmp_path):
     assert [(tmp_path / rank).read_text() for rank in "01"] == ["0 of [0 2]", "2 of [0 2]"]
 
 
+@pytest.mark.parametrize("threads", [False, True])
+def test_a_timeout_shows_a_rank_that_waits_in_a_subgroup(threads):
+    def rank(world):
+        with world.split(0) as subgroup:
+            if world.rank == 1:
+                world.timeout = 0.5
+                line = r"rank 0: in all_reduce\(count 3, float32, sum\) of another group, waiting for rank 1"
+                with pytest.raises(pl.Timeout, match=line):
+                    world.barrier()
+            subgroup.all_reduce(np.ones(3, "float32"))
+        with pytest.raises(pl.Timeout):
+            world.barrier()
+
+    pl.spawn(rank, 2, threads=threads)
+
+
+def test_random_calls_stay_exact_with_random_delays(backend):
+    def rank(world):
+        draws, delays = np.random.default_rng(0), np.random.default_rng(1 + world.rank)
+        for turn in range(30):
+            values = turn + np.arange(draws.choice([1, 77, 5_000]), dtype="float32")
+            data = upload(world, values + world.rank)
+            time.sleep(delays.choice([0, 0, 0.01]))
+            if draws.random() < 0.5:
+                world.all_reduce(data)
+                expect(data, 2 * values + 1)
+            else:
+                world.broadcast(data, root=1)
+                expect(data, values + 1)
+
+    pl.spawn(rank, 2, backend=backend)
+
+
 def test_a_count_may_exceed_31_bits():
     with pl.init() as world:
         data, result = np.zeros(2**31 + 3, np.uint8), np.zeros(2**31 + 3, np.uint8)

@@ -48,7 +48,8 @@ def _key_of_sources() -> str:
         sysconfig.get_config_var("SOABI"),
     ]
     digest.update(repr(parts).encode())
-    for path in sorted(SOURCES.glob("*pp")) + sorted(Path(get_include(), "peerloom").glob("*.hpp")):
+    headers = Path(get_include(), "peerloom")
+    for path in sorted(SOURCES.glob("*pp")) + sorted([*headers.glob("*.hpp"), *headers.glob("detail/*.hpp")]):
         digest.update(path.read_bytes())
     digest.update(Path(__file__).read_bytes())
     return digest.hexdigest()[:24]

@@ -77,10 +77,26 @@ def test_a_timeout_ends_a_call(device, call):
             for _ in range(2):
                 calls[call]()
                 tensor.cpu()
-        if call == "all_reduce" or (device == "cpu" and call in ("future", "barrier")):
+        if call == "all_reduce" or (device == "cpu" and call != "wait"):
             caught.match("\n  rank 1: in barrier.. of another group, waiting for rank 0")
             caught.match("\n  rank 0: in .*waiting for rank 1")
     dist.barrier()
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.parametrize(("source", "shown"), [(0, "rank 0"), (None, "any rank")])
+def test_a_timeout_shows_a_rank_that_waits_for_a_message(source, shown):
+    group = dist.new_group()
+    tensor = torch.ones(3)
+    dist.all_reduce(tensor, group=group)
+    if dist.get_rank() == 1:
+        dist.recv(tensor, source)
+    else:
+        group.set_timeout(3 * SHORT)
+        line = f"rank 1: in receive.count 3, float32, from {shown}. of another group"
+        with pytest.raises(dist.DistBackendError, match=line):
+            dist.all_reduce(tensor, group=group)
+        dist.send(tensor, 1)
 
 
 @pytest.mark.ranks(2)

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "peerloom/detail/own_wait.hpp"
 #include "tensors.hpp"
 
 namespace peerloom::adapter {
@@ -145,6 +146,7 @@ void Mailroom::match_early_messages() {
 void Mailroom::check_peers() {
   // In this order: a rank that has left has sent all that it ever will.
   const auto is_gone = [&](int peer) { return boxes_.has_left(peer) && boxes_.peek(peer) == nullptr; };
+  std::optional<detail::OwnWait> shown;
   const auto check = [&](const Message& message, bool sends) {
     if (!message.work) return;
     const auto whom = [&] {
@@ -153,15 +155,21 @@ void Mailroom::check_peers() {
     const auto what = [&] { return c10::str(sends ? " to receive " : " to send ", describe(message.label)); };
     if (message.peer != any_source && (sends ? boxes_.has_left(message.peer) : is_gone(message.peer)))
       fail(c10::str(whom(), " has left the process group, but rank ", rank_, " needs it", what()));
-    if (const auto since = message.work->awaited_since(); since && Clock::now() - *since > group_.timeout())
-      fail(c10::str("timed out: rank ", rank_, " waited ", group_.timeout().count(), " s for ", whom(),
-                    what()));
+    const auto since = message.work->awaited_since();
+    if (!since) return;
+    shown = {sends, view_of(message.data), message.peer};
+    if (Clock::now() - *since > group_.timeout()) {
+      detail::time_out(group_, *shown,
+                       c10::str("timed out: rank ", rank_, " waited ", group_.timeout().count(), " s for ",
+                                whom(), what()));
+    }
   };
   for (const Message& message : sends_) check(message, true);
   for (const Message& message : receives_) check(message, false);
   for (const Messages& list : arriving_) {
     if (!list.empty()) check(list.front(), false);
   }
+  detail::show_wait(group_, shown);
 }
 
 void Mailroom::fail_all(const std::exception_ptr& error) {
@@ -181,8 +189,9 @@ bool Mailroom::advance(std::unique_lock<std::mutex>& lock) {
     match_early_messages();
     moved = advance_sends();
     for (int peer = 0; peer < std::ssize(arriving_); ++peer) moved = advance_receives(peer) || moved;
-    if (!moved) check_peers();
+    moved ? detail::show_wait(group_, std::nullopt) : check_peers();
   } catch (const std::exception& error) {
+    detail::show_wait(group_, std::nullopt);
     group_.abort(error.what());
     fail_all(translated_exception());
   }

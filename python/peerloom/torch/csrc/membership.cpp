@@ -55,6 +55,14 @@ Closables& closables() {
   return list;
 }
 
+std::string message_of(const std::exception& error) {
+  constexpr std::string_view setting = "PEERLOOM_TIMEOUT";
+  std::string message = error.what();
+  if (const std::size_t at = message.find(setting); at != std::string::npos)
+    message.replace(at, setting.size(), "the process group's timeout");
+  return message;
+}
+
 }  // namespace
 
 Device device_for(c10::Device device) {
@@ -73,7 +81,7 @@ Group Membership::join(const std::string& name, c10::Device device, Options opti
     // The watchdog: a script may well read the results of enqueued calls before it makes another.
     options.on_failure = [own_rank = rank](const Error& error) {
       std::fprintf(stderr, "peerloom: rank %d: the results of its unfinished calls are undefined: %s\n",
-                   own_rank, error.what());
+                   own_rank, message_of(error).c_str());
     };
   }
   TorchStore table(*store, name + "/");
@@ -88,14 +96,8 @@ std::exception_ptr translated_exception() {
     return std::make_exception_ptr(c10::ValueError(here, error.what()));
   } catch (const OutOfMemory& error) {
     return std::make_exception_ptr(c10::OutOfMemoryError(here, error.what()));
-  } catch (const Timeout& error) {
-    constexpr std::string_view setting = "PEERLOOM_TIMEOUT";
-    std::string message = error.what();
-    if (const std::size_t at = message.find(setting); at != std::string::npos)
-      message.replace(at, setting.size(), "the process group's timeout");
-    return std::make_exception_ptr(c10::DistBackendError(here, message));
   } catch (const Error& error) {
-    return std::make_exception_ptr(c10::DistBackendError(here, error.what()));
+    return std::make_exception_ptr(c10::DistBackendError(here, message_of(error)));
   } catch (...) {
     return std::current_exception();
   }
@@ -105,7 +107,7 @@ void close_quietly(Group& group) noexcept {
   try {
     group.close();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "peerloom: %s\n", error.what());
+    std::fprintf(stderr, "peerloom: %s\n", message_of(error).c_str());
   }
 }
 
