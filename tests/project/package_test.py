@@ -41,6 +41,7 @@ class Package(unittest.TestCase):
         public = re.findall(r"(?:class|struct) PEERLOOM_API (\w+)", headers)
         public += re.findall(r"^PEERLOOM_API .*?(\w+)\(", headers, re.MULTILINE)
         public.append("detail::offer_ishmem")  # What peerloom/ishmem.hpp calls.
+        public += ["detail::show_wait", "detail::time_out"]  # What the PyTorch adapter calls.
         # A public name, or one of its own members: not one of a nested class, such as Group::State.
         member = r"(::[^:(]+|::\w+\[abi:\w+\])?"
         allowed = re.compile(rf"([a-z ]+ for )?peerloom::({'|'.join(public)}){member}(\(|$)")
