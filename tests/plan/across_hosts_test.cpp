@@ -2,13 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdlib>
-#include <filesystem>
-
 #include "peerloom/error.hpp"
 #include "plan/crossing.hpp"
-#include "plan/file/load.hpp"
 #include "plan/lower.hpp"
+#include "plan/outside_plans.hpp"
 
 namespace peerloom::plan {
 namespace {
@@ -127,24 +124,16 @@ TEST(PostedPuts, NoneThatAThirdRankReadsOrThatNobodyDoes) {
 }
 
 TEST(AcrossHosts, HoldsForEverySoundPlanOfMscclpp) {
-  const char* named = std::getenv("PEERLOOM_MSCCLPP_PLANS");  // NOLINT(concurrency-mt-unsafe): one thread
-  const std::filesystem::path folder = named ? named : PEERLOOM_SOURCE_DIR "/../shared/mscclpp";
-  if (!is_directory(folder)) GTEST_SKIP() << "PEERLOOM_MSCCLPP_PLANS names no folder of MSCCL++ plans";
-  int sound = 0;
-  for (const auto& file : std::filesystem::directory_iterator(folder / "plans")) {
-    const LoadedPlan loaded = load_plan(file.path());
-    if (!verify(loaded).sound()) continue;
-    ++sound;
-    const Plan plan = staged(loaded.plan);
+  for_each_sound_plan_of_mscclpp([](const Plan& sound) {
+    const Plan plan = staged(sound);
     const int ranks = plan.ranks();
     std::vector<int> interleaved(ranks);
     for (int rank = 0; rank < ranks; ++rank) interleaved[rank] = rank % 2;
-    EXPECT_TRUE(crosses_well(plan, interleaved)) << file.path();
+    EXPECT_TRUE(crosses_well(plan, interleaved));
     for (const int per_host : std::set{1, (ranks + 1) / 2, std::max(ranks - 1, 1)}) {
-      EXPECT_TRUE(crosses_well(plan, fill_hosts(ranks, per_host))) << file.path() << " by " << per_host;
+      EXPECT_TRUE(crosses_well(plan, fill_hosts(ranks, per_host))) << "by " << per_host;
     }
-  }
-  EXPECT_GT(sound, 0);
+  });
 }
 
 }  // namespace

@@ -2,13 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdlib>
-#include <filesystem>
-
 #include "peerloom/error.hpp"
-#include "plan/file/load.hpp"
 #include "plan/lower.hpp"
 #include "plan/origins.hpp"
+#include "plan/outside_plans.hpp"
 #include "plan/staging.hpp"
 
 namespace peerloom::plan {
@@ -59,18 +56,10 @@ TEST(Staged, APlanWithNoResultMayReadWhatItHasNotWritten) {
 }
 
 TEST(Staged, HoldsForEverySoundPlanOfMscclpp) {
-  const char* named = std::getenv("PEERLOOM_MSCCLPP_PLANS");  // NOLINT(concurrency-mt-unsafe): one thread
-  const std::filesystem::path folder = named ? named : PEERLOOM_SOURCE_DIR "/../shared/mscclpp";
-  if (!is_directory(folder)) GTEST_SKIP() << "PEERLOOM_MSCCLPP_PLANS names no folder of MSCCL++ plans";
-  int sound = 0;
-  for (const auto& file : std::filesystem::directory_iterator(folder / "plans")) {
-    const LoadedPlan loaded = load_plan(file.path());
-    if (!verify(loaded).sound()) continue;
-    ++sound;
-    EXPECT_TRUE(stages_well(loaded.plan)) << file.path();
-    EXPECT_EQ(origins(loaded.plan).size(), loaded.plan.steps.size()) << file.path();
-  }
-  EXPECT_GT(sound, 0);
+  for_each_sound_plan_of_mscclpp([](const Plan& plan) {
+    EXPECT_TRUE(stages_well(plan));
+    EXPECT_EQ(origins(plan).size(), plan.steps.size());
+  });
 }
 
 TEST(Origins, FollowCopiesAndEndAtAReduce) {
