@@ -37,10 +37,10 @@ class BenchGemm(unittest.TestCase):
             file = Path(folder) / "tuning.json"
             self.assertIn("has no tiles", call(f"tune gemm -o {file}").stderr)
             self.assertFalse(file.exists())
+            if "sycl  device 0" not in call("info").stdout and not os.environ.get("CI"):
+                self.skipTest("there is no SYCL device")
             for shapes in ("40x24x8 8x8x8", "8x8x8"):
                 result = call(f"tune gemm --backend sycl --shape {shapes} -o {file}")
-                if "unavailable" in result.stderr.lower() and not os.environ.get("CI"):
-                    self.skipTest(result.stderr)
                 self.assertEqual(result.returncode, 0, result.stderr)
             products = json.loads(file.read_text())["products"]
             self.assertEqual([product["m"] for product in products], [8, 40])

@@ -17,6 +17,7 @@ function(peerloom_add_script_test name script)
     PEERLOOM_BUILD_DIR=${PROJECT_BINARY_DIR}
     XDG_CACHE_HOME=${test_cache}
     PEERLOOM_CMAKE=${CMAKE_COMMAND}
+    "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
     CXX=${CMAKE_CXX_COMPILER}
     "CXXFLAGS=${CMAKE_CXX_FLAGS}")
 endfunction()

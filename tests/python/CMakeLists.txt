@@ -14,7 +14,7 @@ function(peerloom_add_pytest name)
   set_property(TEST ${name} PROPERTY ENVIRONMENT
     PYTHONPATH=${PROJECT_BINARY_DIR}/python
     PEERLOOM_BUILD_DIR=${PROJECT_BINARY_DIR}
-    PEERLOOM_OSHRUN=$<$<BOOL:${OpenSHMEM_LAUNCHER}>:${OpenSHMEM_LAUNCHER}>
+    PEERLOOM_OSHRUN=$<$<AND:$<BOOL:${OpenSHMEM_FOUND}>,$<BOOL:${OpenSHMEM_LAUNCHER}>>:${OpenSHMEM_LAUNCHER}>
     PEERLOOM_CACHE_DIR=${test_cache}/peerloom)
 endfunction()
 
